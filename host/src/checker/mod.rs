@@ -7,6 +7,7 @@ mod footprint;
 mod paths;
 mod ranges;
 mod replay;
+mod rolling;
 mod tenants;
 #[cfg(test)]
 mod tests;

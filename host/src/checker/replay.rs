@@ -17,6 +17,7 @@ use self::races::Access;
 use super::{
     paths::{Path, Stop},
     ranges::Ranges,
+    rolling::Rolling,
     tenants::Tenants,
 };
 use crate::Result;
@@ -35,9 +36,9 @@ struct Replay<'a> {
     /// Those of them that are in the arena, by the outlines of what they hold.
     tenants: Tenants,
     /// Tensors written through a view whose gaps were not tracked.
-    blurred: Vec<Source>,
-    /// The rows in each slot of each rolling buffer, with the addresses that hold each.
-    rows: HashMap<(Source, usize), Vec<(usize, Ranges)>>,
+    blurred: HashSet<Source>,
+    /// The rows in each rolling buffer.
+    rows: HashMap<Source, Rolling>,
     /// The last step to overwrite part of each tensor.
     overwritten_by: HashMap<Source, &'a str>,
     /// How many rows have been folded into each result that still lacks some.
@@ -91,7 +92,7 @@ impl<'a> Replay<'a> {
                 .collect::<Result<_, _>>()?,
             held: HashMap::new(),
             tenants: Tenants::default(),
-            blurred: Vec::new(),
+            blurred: HashSet::new(),
             rows: HashMap::new(),
             overwritten_by: HashMap::new(),
             folded: HashMap::new(),

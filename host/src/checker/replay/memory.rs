@@ -108,7 +108,7 @@ impl<'a> Replay<'a> {
             let held = self.held.entry(Source::Arena(other)).or_default();
             if other != id && held.meets(bytes) {
                 let before = held.outline();
-                *held = held.without(bytes);
+                held.remove(bytes);
                 self.tenants.shift(other, &before, &held.outline());
                 self.overwritten_by.insert(Source::Arena(other), step);
             }

@@ -2,12 +2,15 @@
 
 use std::ops::Range;
 
-use tightfit_core::internal::{Operand, Ring, Step};
+use tightfit_core::internal::{Operand, Step};
 
 use super::{Replay, memory::space, races::Access};
 use crate::{
     Result,
-    checker::footprint::{Footprint, footprint},
+    checker::{
+        footprint::{Footprint, footprint},
+        rolling::Rolling,
+    },
     error::{ensure, error},
 };
 
@@ -20,27 +23,22 @@ impl<'a> Replay<'a> {
         step: &str,
     ) -> Result<()> {
         let address = self.address(operand, step)?;
-        let is_lost = |ring: Ring, row: usize| {
-            let tenants = self.rows.get(&(operand.source, ring.slot(row)));
-            let held = tenants.and_then(|tenants| tenants.iter().find(|(held, _)| *held == row));
-            let wanted = footprint(&operand.view, address, row..row + 1);
-            held.is_none_or(|(_, held)| wanted.is_exact && !wanted.bytes.without(held).is_empty())
+        let first_lost = |ring| {
+            let find = |held: &Rolling| held.first_lost((&operand.view, ring), address, rows);
+            match self.rows.get(&operand.source) {
+                Some(held) => find(held),
+                None => find(&Rolling::default()),
+            }
         };
-        if let Some(ring) = operand.view.ring
-            && let Some(row) = rows.clone().find(|&row| is_lost(ring, row))
-        {
+        if let Some(row) = operand.view.ring.and_then(first_lost) {
             let name = self.name(operand.source);
             return Err(error!(
                 Invalid,
                 "`{step}` reads row {row} of {name}, which is not in its rolling buffer"
             ));
         }
-        let reader = format!("`{step}`");
-        match bytes.is_exact {
-            true => self.expect(operand.source, &bytes.bytes, &reader),
-            // The gaps may well be unwritten; only the two ends are sure to be elements.
-            false => self.expect(operand.source, &bytes.bytes.ends(), &reader),
-        }
+        // Gaps that are not tracked may well be unwritten.
+        self.expect(operand.source, &bytes.sure(), &format!("`{step}`"))
     }
 
     pub(super) fn step(&mut self, step: &Step<'a>, trip: usize, lane: Option<usize>) -> Result<()> {
@@ -141,22 +139,12 @@ impl<'a> Replay<'a> {
                 "`{step}` writes more rows than its rolling buffer holds"
             );
             let address = self.address(output, step)?;
-            for row in rows {
-                let bytes = footprint(&output.view, address, row..row + 1).bytes;
-                let tenants = self.rows.entry((source, ring.slot(row))).or_default();
-                tenants
-                    .iter_mut()
-                    .for_each(|(_, held)| *held = held.without(&bytes));
-                tenants.retain(|(_, held)| !held.is_empty());
-                match tenants.iter_mut().find(|(held, _)| *held == row) {
-                    Some((_, held)) => held.add(&bytes),
-                    None => tenants.push((row, bytes)),
-                }
-            }
+            let held = self.rows.entry(source).or_default();
+            held.write((&output.view, ring), address, rows);
         } else if self.kept.contains(&source) {
             self.variables.insert(source);
         } else if !written.is_exact {
-            self.blurred.push(source);
+            self.blurred.insert(source);
         } else if !self.blurred.contains(&source) {
             let again = self
                 .held
