@@ -1,9 +1,11 @@
 //! Opening an image: what is accepted, and what each kind of damage is called.
 
-use image_builder::{Draft, INPUT, OUTPUT, copy, dense, size};
+use image_builder::{Draft, INPUT, OUTPUT, Part, copy, dense, port, size};
 use tightfit_core::{
     DType, Image, ImageError, LazyTensor, RunError,
-    internal::{ConditionRecord, Expression, Header, Size, SymbolRecord, update_checksum},
+    internal::{
+        CarryRecord, ConditionRecord, Expression, Header, Size, SymbolRecord, update_checksum,
+    },
 };
 
 fn sound() -> Vec<u8> {
@@ -76,6 +78,52 @@ fn what_a_later_release_adds_is_called_too_new() {
         bytes[version_or_target] = 99;
         assert_eq!(Image::open(&bytes).unwrap_err(), ImageError::TooNew);
     }
+}
+
+#[test]
+fn carried_outputs_are_distinct_suitable_and_limited() {
+    let open = |pairs: &[[u32; 2]]| {
+        let mut ports = vec![port("x", &[4]); Image::MOST_CARRIED + 2];
+        ports[Image::MOST_CARRIED + 1] = port("matrix", &[2, 2]);
+        let carry = |&[output, input]: &[u32; 2]| CarryRecord {
+            output,
+            input,
+            growing_axis: None,
+        };
+        let draft = Draft {
+            inputs: ports.clone(),
+            outputs: ports,
+            carried: pairs.iter().map(carry).collect(),
+            ..Draft::default()
+        };
+        Image::open(&draft.encode()).map(drop)
+    };
+    let most = Image::MOST_CARRIED as u32;
+    let all: Vec<_> = (0..=most).map(|index| [index, most - index]).collect();
+    assert_eq!(open(&all[1..]), Ok(()));
+    assert_eq!(
+        open(&all),
+        Err(ImageError::Malformed("it carries too many outputs"))
+    );
+    for wrong in [[0, 2], [2, 1], [2, most + 1], [most + 2, 2], [2, u32::MAX]] {
+        let refusal = ImageError::Malformed("an output cannot be carried to its input");
+        assert_eq!(open(&[[0, 1], wrong]), Err(refusal), "{wrong:?}");
+    }
+}
+
+#[test]
+fn junctions_that_repeat_are_limited() {
+    let open = |repeats: usize| {
+        let mut draft = Draft::new(&[4]);
+        draft.parts.push(Part::Loop(1, Vec::new()));
+        draft.parts.resize(1 + repeats, Part::Repeat);
+        Image::open(&draft.encode()).map(drop)
+    };
+    assert_eq!(open(2048), Ok(()));
+    assert_eq!(
+        open(2049),
+        Err(ImageError::Malformed("too many junctions repeat"))
+    );
 }
 
 #[test]

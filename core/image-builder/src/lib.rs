@@ -5,10 +5,10 @@ use serde::Serialize;
 use tightfit_core::{
     ALIGNMENT, DType, Scratch, Target,
     internal::{
-        Band, Block, ConditionRecord, DIRECTORY_ENTRY_BYTES, Elementwise, Expression, Formula,
-        HEADER_BYTES, Header, Instruction, List, OperandRecord, Operation, PortRecord, Primitive,
-        Section, Size, Source, StepRecord, StridedCopy, SymbolRecord, TensorId, TensorRecord,
-        Unary, View,
+        Band, Block, CarryRecord, ConditionRecord, DIRECTORY_ENTRY_BYTES, DYNAMIC, Elementwise,
+        Expression, Formula, HEADER_BYTES, Header, Instruction, Junction, List, OperandRecord,
+        Operation, PortRecord, Primitive, Section, Size, Source, StepRecord, StridedCopy,
+        SymbolRecord, TensorId, TensorRecord, Unary, View,
     },
 };
 
@@ -91,6 +91,8 @@ pub fn negate(name: &'static str, input: OperandRecord, output: OperandRecord) -
 pub enum Part {
     Loop(usize, Vec<Step>),
     Fork(Vec<Vec<Step>>),
+    /// Goes back to the first block.
+    Repeat,
 }
 
 impl From<Step> for Part {
@@ -111,6 +113,7 @@ pub struct Draft {
     pub arena_bytes: usize,
     pub parts: Vec<Part>,
     pub weights: Vec<u8>,
+    pub carried: Vec<CarryRecord>,
 }
 
 fn list(records: impl IntoIterator<Item = impl Serialize>) -> Vec<u8> {
@@ -152,6 +155,7 @@ impl Draft {
                 trips: size(*trips),
                 steps: List::new(&encode_steps(steps)),
             }]),
+            Part::Repeat => list([Block::Junction(Junction::Repeat { block: 0, byte: 0 })]),
             Part::Fork(lanes) => {
                 let lanes: Vec<_> = lanes.iter().map(|lane| encode_steps(lane)).collect();
                 list([Block::Fork {
@@ -181,6 +185,7 @@ impl Draft {
                 list(self.tensors.iter().map(|tensor| tensor.0)),
             ),
             (Section::Blocks, blocks.collect()),
+            (Section::Carried, list(&self.carried)),
         ];
         let mut bytes = vec![0; HEADER_BYTES + sections.len() * DIRECTORY_ENTRY_BYTES];
         for (index, (kind, contents)) in sections.iter().enumerate() {
@@ -191,10 +196,11 @@ impl Draft {
             bytes.extend(contents);
         }
         bytes.resize(bytes.len().next_multiple_of(ALIGNMENT), 0);
+        let repeats = self.parts.iter().any(|part| matches!(part, Part::Repeat));
         let header = Header {
             target: Target::Host,
             program_bytes: bytes.len() as u32,
-            features: 0,
+            features: if repeats { DYNAMIC } else { 0 },
             kernels,
             ram_bytes: self.arena_bytes as u64,
             weight_bytes: self.weights.len() as u64,

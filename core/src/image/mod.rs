@@ -25,6 +25,10 @@ use crate::{
     ImageError, Scratch, Target, Workers, error::require, executor::Course, primitive::Primitive,
 };
 
+/// Each is checked by a walk from the first block, since there is no memory for an index. A loop takes
+/// two symbols, so the compiler's limit on those keeps it within this one.
+const MOST_REPEATS: usize = 2048;
+
 /// A compiled model, read in place from flash or a mapped file.
 #[derive(Clone, Copy, Debug)]
 pub struct Image<'a> {
@@ -138,8 +142,10 @@ impl<'a> Image<'a> {
                     .and(self.tensor(state.next))
                     .map(drop)
             })?;
-        self.checked(Section::Carried)?
-            .validate(|carry| self.validate_carry(carry))?;
+        let carried = self.checked(Section::Carried)?;
+        let is_short = carried.encoded().nth(Self::MOST_CARRIED).is_none();
+        require(is_short, "it carries too many outputs")?;
+        carried.validate(|carry| self.validate_carry(carry))?;
         self.checked(Section::Firmware)?
             .validate(|_: FirmwareRecord| Ok(()))?;
         let mut steps = 0;
@@ -154,7 +160,7 @@ impl<'a> Image<'a> {
             step.inputs.validate(|_| Ok(()))?;
             step.outputs.validate(|_| Ok(()))
         };
-        let mut blocks = 0;
+        let (mut blocks, mut repeats) = (0, 0);
         self.checked(Section::Blocks)?.validate(|block| {
             blocks += 1;
             match block {
@@ -166,7 +172,11 @@ impl<'a> Image<'a> {
                     steps.validate(&mut check_step)
                 }
                 Block::Fork { lanes } => lanes.validate(|lane| lane.validate(&mut check_step)),
-                Block::Junction(junction) => self.validate_junction(blocks - 1, &junction),
+                Block::Junction(junction) => {
+                    repeats += usize::from(matches!(junction, Junction::Repeat { .. }));
+                    require(repeats <= MOST_REPEATS, "too many junctions repeat")?;
+                    self.validate_junction(blocks - 1, &junction)
+                }
             }
         })
     }
@@ -184,8 +194,14 @@ impl<'a> Image<'a> {
     }
 
     fn validate_carry(&self, carry: CarryRecord) -> Result<(), ImageError> {
-        let input = self.inputs().nth(carry.input as usize);
-        let ports = input.zip(self.outputs().nth(carry.output as usize));
+        let port = |section, index| {
+            let (mut records, symbols) = (self.list(section), self.list(Section::Symbols));
+            // No list is longer than its bytes, whatever the index says.
+            records.skip(u32::min(index, records.byte_len() as u32));
+            let record = records.take_first().ok();
+            record.map(|record| Port { record, symbols })
+        };
+        let ports = port(Section::Inputs, carry.input).zip(port(Section::Outputs, carry.output));
         let suit = ports.is_some_and(|(input, output)| {
             let rank = input.shape().len();
             (input.dtype(), rank) == (output.dtype(), output.shape().len())
@@ -209,6 +225,9 @@ impl<'a> Image<'a> {
 /// What the compiler and sessions need beyond the public view.
 #[doc(hidden)]
 impl<'a> Image<'a> {
+    /// Of carried outputs. Each is compared with the others, since there is no memory for an index.
+    pub const MOST_CARRIED: usize = 4096;
+
     /// Checks the program at the start of `bytes`, and leaves the weights empty.
     pub fn checked_program(bytes: &'a [u8]) -> Result<Self, ImageError> {
         let header = Header::read(bytes)?;

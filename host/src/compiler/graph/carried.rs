@@ -1,5 +1,7 @@
 //! Outputs that become inputs of the next run.
 
+use tightfit_core::Image;
+
 use super::{Graph, Port};
 use crate::{
     Result,
@@ -47,6 +49,12 @@ impl Graph {
     }
 
     fn carry_one(&mut self, output: usize, input: usize) -> Result<()> {
+        ensure!(
+            self.carried.len() < Image::MOST_CARRIED,
+            Unsupported,
+            "its carried outputs are over the limit of {}; join some of them in the model",
+            Image::MOST_CARRIED
+        );
         let (from, to) = (&self.outputs[output], &self.inputs[input]);
         let shares = |&[other_output, other_input]: &[usize; 2]| {
             other_output == output || other_input == input
