@@ -34,6 +34,27 @@ pub(super) fn stack(buffers: &[Lifetime], goal: Goal) -> Vec<(usize, Vec<usize>)
     order.into_iter().enumerate().map(lay).collect()
 }
 
+/// The offset of each buffer in such a stack. One that would cross a border starts there instead.
+pub(super) fn floors(
+    buffers: &[Lifetime],
+    stacked: &[(usize, Vec<usize>)],
+    borders: &[u64],
+) -> Vec<u64> {
+    let mut floors = vec![0; buffers.len()];
+    for (buffer, under) in stacked {
+        let under = under.iter().map(|&position| stacked[position].0);
+        let lowest = under
+            .map(|other| floors[other] + buffers[other].bytes)
+            .max();
+        let clear = |floor: u64, &border: &u64| match border < floor + buffers[*buffer].bytes {
+            true => floor.max(border),
+            false => floor,
+        };
+        floors[*buffer] = borders.iter().fold(lowest.unwrap_or(0), clear);
+    }
+    floors
+}
+
 /// The position of the topmost buffer, from each listed step until the next.
 #[derive(Default)]
 struct Skyline(BTreeMap<usize, Option<usize>>);
@@ -95,6 +116,28 @@ mod tests {
                         || places[a].end <= places[b].start
                         || places[b].end <= places[a].start
                 );
+            }
+        }
+    }
+
+    #[test]
+    fn floors_keep_buffers_apart_and_within_regions() {
+        let mut rng = fastrand::Rng::with_seed(9);
+        for _ in 0..100 {
+            let borders = [rng.u64(0..60), rng.u64(60..90), rng.u64(90..200)];
+            let random = |first| Lifetime {
+                first,
+                last: first + rng.usize(0..9),
+                bytes: rng.u64(1..50),
+            };
+            let buffers: Vec<_> = (0..20).map(random).collect();
+            let starts = floors(&buffers, &stack(&buffers, Goal::QUICK), &borders);
+            let end = |buffer: usize| starts[buffer] + buffers[buffer].bytes;
+            for a in 0..20 {
+                assert!(borders.iter().all(|&at| at <= starts[a] || end(a) <= at));
+                for b in (0..a).filter(|&b| buffers[b].last >= buffers[a].first) {
+                    assert!(end(a) <= starts[b] || end(b) <= starts[a]);
+                }
             }
         }
     }

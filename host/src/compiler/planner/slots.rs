@@ -126,60 +126,57 @@ pub(super) fn arrange(
         above,
     };
 
-    if setting.borders.is_empty() && (overlaps.is_empty() || is_crowded(&requests)) {
-        let effort = Goal::QUICK.effort
-            * if options.has_limit() {
-                BUDGET_EFFORT
-            } else {
-                1
-            };
+    let is_plain = setting.borders.is_empty() && overlaps.is_empty();
+    let mut floors;
+    if is_plain || is_crowded(&requests) {
+        let harder = if options.has_limit() {
+            BUDGET_EFFORT
+        } else {
+            1
+        };
+        let goal = Goal {
+            capacity: Some(goal),
+            effort: Goal::QUICK.effort * harder,
+        };
         let plain = requests.iter().map(
             |&Request {
                  first, last, bytes, ..
              }| Lifetime { first, last, bytes },
         );
-        let (mut slots, mut ends, mut slot_of_group) =
-            (Vec::new(), Vec::new(), vec![0; groups.len()]);
-        for (group, above) in offsets::stack(
-            &plain.collect::<Vec<_>>(),
-            Goal {
-                capacity: Some(goal),
-                effort,
-            },
-        ) {
-            slot_of_group[group] = slots.len();
-            ends.push(
-                above.iter().map(|&under| ends[under]).max().unwrap_or(0) + requests[group].bytes,
-            );
-            slots.push(slot(group, 0, above));
+        let plain: Vec<_> = plain.collect();
+        let stacked = offsets::stack(&plain, goal);
+        floors = offsets::floors(&plain, &stacked, setting.borders);
+        if setting.borders.is_empty() {
+            let (mut slots, mut slot_of_group) = (Vec::new(), vec![0; groups.len()]);
+            for (group, above) in stacked {
+                slot_of_group[group] = slots.len();
+                slots.push(slot(group, 0, above));
+            }
+            return Arranged {
+                program,
+                slots,
+                slot_of_tensor: group_of.iter().map(|&group| slot_of_group[group]).collect(),
+                regions: Vec::new(),
+                top: top_of(&requests, &floors),
+            };
         }
-        let slot_of_tensor = group_of.iter().map(|&group| slot_of_group[group]).collect();
-        let top = ends.into_iter().max().unwrap_or(0);
-        return Arranged {
-            program,
-            slots,
-            slot_of_tensor,
-            regions: Vec::new(),
-            top,
-        };
-    }
-    for Overlap { under, over, gap } in overlaps {
-        requests[group_of[under.index()]].lets_in = Some((group_of[over.index()], *gap));
-    }
-    for step in program.steps() {
-        for operand in step.operands() {
+    } else {
+        for Overlap { under, over, gap } in overlaps {
+            requests[group_of[under.index()]].lets_in = Some((group_of[over.index()], *gap));
+        }
+        for operand in program.steps().flat_map(Step::operands) {
             let moved =
                 operand.layout.shape().iter().product::<Dim>() * operand.dtype.size() as i64;
             if let Some(id) = operand.tensor() {
                 requests[group_of[id.index()]].traffic += setting.size(&moved);
             }
         }
+        // A host without a budget compiles as it loads, and has more use for the time than the bytes.
+        let is_hurried = !options.has_limit() && !options.target.is_microcontroller();
+        let effort = EFFORT / if is_hurried { 16 } else { 1 };
+        floors = Stagger::new(&requests, setting.borders).search(goal, effort);
     }
-    let stagger = Stagger::new(&requests, setting.borders);
-    // A host without a budget compiles as it loads, and has more use for the time than the bytes.
-    let is_hurried = !options.has_limit() && !options.target.is_microcontroller();
-    let mut floors = stagger.search(goal, EFFORT / if is_hurried { 16 } else { 1 });
-    let top = stagger.top(&floors);
+    let top = top_of(&requests, &floors);
     let regions = close_gaps(&requests, &mut floors, setting.borders);
     let slots = floors
         .iter()
@@ -193,6 +190,13 @@ pub(super) fn arrange(
         regions,
         top,
     }
+}
+
+fn top_of(requests: &[Request], floors: &[u64]) -> u64 {
+    let ends = requests.iter().zip(floors);
+    ends.map(|(request, floor)| floor + request.bytes)
+        .max()
+        .unwrap_or(0)
 }
 
 /// Moves each region down to where the last one's buffers end, and returns their sizes.
