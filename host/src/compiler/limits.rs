@@ -24,6 +24,9 @@ const FREE_FOLDED_BYTES: u64 = 1 << 30;
 /// Two-bit weights that are widened to `float32` grow this much.
 const FOLDED_PER_STORED_BYTE: u64 = 16;
 const EFFORT_PER_FOLDED_BYTE: u64 = 16;
+const FREE_SUBGRAPH_BYTES: u64 = 1 << 24;
+/// A subgraph counts with each one around it, and a loop's body until its shapes have settled.
+const READINGS_PER_BYTE: u64 = 64;
 /// See [`CompileOptions::small_allowance`].
 const SMALL_ALLOWANCE_SHIFT: u32 = 9;
 
@@ -71,6 +74,8 @@ pub(crate) struct Allowance {
     operations: usize,
     folded_bytes: u64,
     effort_spent: Cell<u64>,
+    subgraph_bytes: u64,
+    subgraph_bytes_read: u64,
 }
 
 impl Allowance {
@@ -80,8 +85,25 @@ impl Allowance {
         Self {
             operations: (FREE_OPERATIONS >> shift) + OPERATIONS_PER_NODE * nodes,
             folded_bytes: (FREE_FOLDED_BYTES >> shift) + FOLDED_PER_STORED_BYTE * stored_bytes,
-            effort_spent: Cell::new(0),
+            ..Self::default()
         }
+    }
+
+    /// For a graph that is described in so many bytes.
+    pub(super) fn allow_rereading(&mut self, bytes: usize) {
+        self.subgraph_bytes = FREE_SUBGRAPH_BYTES + READINGS_PER_BYTE * bytes as u64;
+    }
+
+    /// Counts a subgraph that is about to be imported. One that only passes values on adds no operation.
+    pub(super) fn read_subgraph(&mut self, bytes: usize) -> Result<()> {
+        let limit = self.subgraph_bytes;
+        self.subgraph_bytes_read += bytes as u64;
+        ensure!(
+            self.subgraph_bytes_read <= limit,
+            Unsupported,
+            "its subgraphs have to be read again and again, over the limit of {limit} bytes; nest fewer of them"
+        );
+        Ok(())
     }
 
     /// `count` is that of the graph's nodes, of which one operator may make many.
@@ -128,6 +150,8 @@ impl Default for Allowance {
             operations: FREE_OPERATIONS,
             folded_bytes: FREE_FOLDED_BYTES,
             effort_spent: Cell::new(0),
+            subgraph_bytes: FREE_SUBGRAPH_BYTES,
+            subgraph_bytes_read: 0,
         }
     }
 }

@@ -65,6 +65,140 @@ fn inputs_outputs_and_symbols() {
 }
 
 #[test]
+fn carried_outputs() {
+    let mut model = Builder::new();
+    for number in 0..4097 {
+        let past = model.input::<f32>(&format!("past{number}"), "1");
+        model.output(&format!("next{number}"), &past);
+    }
+    refuses(
+        &model,
+        &workers(1).carry("next*", "past*"),
+        "carried outputs are over the limit of 4096",
+    );
+}
+
+/// Comparing each axis with each other would take hours.
+#[test]
+fn a_vast_list_of_axes_is_refused() {
+    let (axes, ones): (Vec<_>, Vec<_>) = (0..300_000).map(|axis| (axis, 1)).unzip();
+    for (operator, name, list, kind, words) in [
+        (
+            "Unsqueeze",
+            "axes",
+            &axes,
+            ErrorKind::Unsupported,
+            "the limit is 8",
+        ),
+        (
+            "Reshape",
+            "shape",
+            &ones,
+            ErrorKind::Unsupported,
+            "the limit is 8",
+        ),
+        (
+            "Squeeze",
+            "axes",
+            &axes,
+            ErrorKind::Invalid,
+            "there is no axis 1",
+        ),
+        (
+            "ReduceSum",
+            "axes",
+            &axes,
+            ErrorKind::Invalid,
+            "there is no axis 1",
+        ),
+        (
+            "Transpose",
+            "perm",
+            &axes,
+            ErrorKind::Invalid,
+            "there is no axis 1",
+        ),
+    ] {
+        let mut model = Builder::with_opset(4);
+        let x = model.input::<f32>("x", "1");
+        let y = model.node(operator, &[&x], &[(name, Integers(list))]);
+        model.output("y", &y);
+        assert_fails(
+            Model::compile_bytes(&model.encode(), &workers(1)),
+            kind,
+            words,
+        );
+    }
+}
+
+#[test]
+fn a_concatenation_of_very_many_parts_keeps_their_order() {
+    for count in [256, 257, 600] {
+        let mut model = Builder::new();
+        let x = model.input::<f32>("x", "2, 1");
+        let mut part = |number: usize| match number % 2 {
+            0 => x.clone(),
+            _ => {
+                let number = model.constant(&[], &[number as f32]);
+                model.node("Add", &[&x, &number], &[])
+            }
+        };
+        let parts: Vec<_> = (0..count).map(&mut part).collect();
+        let parts: Vec<_> = parts.iter().map(String::as_str).collect();
+        let y = model.node("Concat", &parts, &[("axis", Integer(1))]);
+        model.output("y", &y);
+        let mut session = compile(&model, &workers(1)).session().build().unwrap();
+        let x = [0.25f32, 0.5];
+        let row = |x: f32| (0..count).map(move |number| x + (number % 2 * number) as f32);
+        let expected: Vec<_> = x.into_iter().flat_map(row).collect();
+        let y = answer(&mut session, &Tensor::borrowed(&[2, 1], &x).unwrap());
+        assert_eq!(y, bytemuck::cast_slice::<f32, u8>(&expected));
+    }
+}
+
+#[test]
+fn a_subgraph_is_not_read_again_without_end() {
+    /// Each loop finds that what it carries grows, and so reads its body twice.
+    fn doubling(around: &mut Builder, depth: usize) -> String {
+        let mut body = around.subgraph();
+        let [trip, goes_on, own] = ["trip", "goes_on", "own"].map(|name| format!("{name}{depth}"));
+        body.input::<i64>(&trip, "");
+        body.condition(&goes_on);
+        body.input::<f32>(&own, "n");
+        let inner = match depth {
+            0 => body.node(
+                "Identity",
+                &["x"],
+                &[("note", Attribute::Text(&"x".repeat(1 << 20)))],
+            ),
+            _ => doubling(&mut body, depth - 1),
+        };
+        let longer = body.node("Concat", &[&own, &inner], &[("axis", Integer(0))]);
+        body.output(&goes_on, &goes_on);
+        body.output(&longer, &longer);
+        around.node(
+            "Loop",
+            &["trips", "", "x"],
+            &[("body", Attribute::Graph(&body))],
+        )
+    }
+    let nested = |depth| {
+        let mut model = Builder::new();
+        model.input::<f32>("x", "1");
+        model.input::<i64>("trips", "");
+        let y = doubling(&mut model, depth);
+        model.output("y", &y);
+        model
+    };
+    compile(&nested(3), &workers(1));
+    refuses(
+        &nested(7),
+        &workers(1),
+        "read again and again, over the limit",
+    );
+}
+
+#[test]
 fn nodes_are_counted_before_any_is_decoded() {
     let mut graph = [0x0a, 0].repeat(1_000_001);
     // It could not be decoded at all.

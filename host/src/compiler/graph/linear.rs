@@ -226,3 +226,22 @@ impl Graph {
         Ok(elements)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    /// With 32 bits, the bytes of the first overflow an address, and so does the count of the others.
+    #[test]
+    fn a_constant_too_vast_to_list_is_refused_whatever_the_width_of_an_address() {
+        for rows in [1 << 15, 1 << 16, (1 << 16) + 1, 1 << 20] {
+            let mut graph = Graph::default();
+            let shape = [rows, 1 << 16].map(Dim::Known);
+            let vast = graph.filled(DType::F32, 1.0, &shape).unwrap();
+            let refusal = graph.elements_of::<f32>(vast).unwrap_err();
+            assert_eq!(refusal.kind(), ErrorKind::Unsupported, "{refusal}");
+            assert!(refusal.to_string().contains("over the limit"), "{refusal}");
+        }
+    }
+}

@@ -162,6 +162,8 @@ pub(crate) struct Graph {
     /// Decides how quantised weights are packed.
     pub target: Target,
     nodes: Vec<Node>,
+    /// For each node, what it is in the end a view of; itself if it is none.
+    viewed: Vec<Value>,
     pub symbols: Vec<Rc<Symbol>>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
@@ -174,7 +176,7 @@ pub(crate) struct Graph {
     conditions_seen: HashSet<Dim>,
     /// For `float16` results that were computed as `float32`, the values before rounding.
     unrounded: HashMap<Value, Value>,
-    /// The bytes that stand for integers of four bits.
+    /// The bytes that stand for integers of four bits, as do all views of them.
     nibbles: HashSet<Value>,
     /// The name that new nodes get.
     pub current_name: Rc<str>,
@@ -315,8 +317,13 @@ impl Graph {
         if let Some(sizes) = self.fold_sizes(&node)? {
             return self.sizes(node.dtype, node.shape, sizes);
         }
+        let value = Value(self.nodes.len());
+        self.viewed.push(match node.op {
+            Op::Arrange(_) | Op::Reshape | Op::Slice { .. } => self.viewed[node.inputs[0].0],
+            _ => value,
+        });
         self.nodes.push(node);
-        Ok(Value(self.nodes.len() - 1))
+        Ok(value)
     }
 
     pub(crate) fn shape(&self, value: Value) -> Vec<Dim> {

@@ -15,23 +15,14 @@ use crate::{Result, compiler::dim::Dim};
 const BIAS: i64 = 8;
 
 impl Graph {
-    /// `x`, what it is a view of, and so on.
-    fn through_views(&self, x: Value) -> impl Iterator<Item = Value> {
-        std::iter::successors(Some(x), |&x| match self[x].op {
-            Op::Arrange(_) | Op::Reshape | Op::Slice { .. } => Some(self[x].inputs[0]),
-            _ => None,
-        })
-    }
-
-    /// Notes that `x` and all that it is a view of are `int4` or `uint4`. Folding may cut that chain.
+    /// Notes that `x`, what it is a view of, and any other view of that are `int4` or `uint4`.
     pub(crate) fn declare_nibbles(&mut self, x: Value) -> Value {
-        let all: Vec<_> = self.through_views(x).collect();
-        self.nibbles.extend(all);
+        self.nibbles.insert(self.viewed[x.0]);
         x
     }
 
     pub(crate) fn is_nibbles(&self, x: Value) -> bool {
-        self.through_views(x).any(|x| self.nibbles.contains(&x))
+        self.nibbles.contains(&self.viewed[x.0])
     }
 
     /// The first `count` nibbles of each line of `uint8`, low bits first.

@@ -10,6 +10,10 @@ use crate::{
     error::ensure,
 };
 
+/// A longer concatenation becomes several inside one. Each is finished before the next is begun, so
+/// the checker has few gaps to track, and no node has very many inputs.
+const MOST_PARTS: usize = 256;
+
 /// The arrangement that undoes `axes`, whose source had `rank` axes.
 pub(crate) fn inverse(axes: &[Option<usize>], rank: usize) -> Arrangement {
     (0..rank)
@@ -223,7 +227,14 @@ impl Graph {
         self.join(filled, axis)
     }
 
-    fn join(&mut self, parts: Vec<Value>, axis: usize) -> Result<Value> {
+    fn join(&mut self, mut parts: Vec<Value>, axis: usize) -> Result<Value> {
+        while parts.len() > MOST_PARTS {
+            let groups = parts.chunks(MOST_PARTS).map(|group| match group {
+                &[only] => Ok(only),
+                _ => self.join(group.to_vec(), axis),
+            });
+            parts = groups.collect::<Result<_>>()?;
+        }
         let (dtype, mut shape) = (self[parts[0]].dtype, self.shape(parts[0]));
         shape[axis] = parts.iter().map(|&part| &self[part].shape[axis]).sum();
         self.add(Op::Concat { axis }, parts, dtype, shape)

@@ -1,6 +1,6 @@
 //! A graph's events: where each value is computed among them, and the blocks that they become.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use tightfit_core::internal::TensorId;
 
@@ -18,7 +18,7 @@ pub(super) struct Progress {
     stage: usize,
     variables: Vec<TensorId>,
     /// The stores, by event and position, whose values are computed in their places.
-    in_place: Vec<(usize, usize)>,
+    in_place: HashSet<(usize, usize)>,
 }
 
 /// As late as possible, but within its own scope. `order` has inputs before their readers.
@@ -115,7 +115,7 @@ impl<'a> Lowering<'a> {
             };
             for (position, store) in stores.iter().enumerate() {
                 if store.can_hold_it && self.offer(store.value, self.place_of(store), stage) {
-                    self.progress.in_place.push((stage, position));
+                    self.progress.in_place.insert((stage, position));
                 }
             }
         }

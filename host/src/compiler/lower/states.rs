@@ -1,5 +1,7 @@
 //! States, which stay in the arena between runs.
 
+use std::collections::HashSet;
+
 use tightfit_core::internal::TensorId;
 
 use super::Lowering;
@@ -26,14 +28,11 @@ impl Lowering<'_> {
     /// Overwrites all states in one last block, so that a run which stops early changes none.
     pub(super) fn update_states(&mut self, values: &[Value]) {
         let states = self.program.states.clone();
+        let current: HashSet<_> = states.iter().map(|it| Buffer::Tensor(it.current)).collect();
         for &value in values {
             // A state may be overwritten before it is read, and reading weights from flash may fail.
             let source = self.operands[&value].buffer;
-            if matches!(source, Buffer::Weight(_))
-                || states
-                    .iter()
-                    .any(|state| Some(state.current) == source.tensor())
-            {
+            if matches!(source, Buffer::Weight(_)) || current.contains(&source) {
                 let copy = self.new_tensor(value);
                 self.copy(value, copy.clone());
                 self.operands.insert(value, copy);

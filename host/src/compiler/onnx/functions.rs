@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use prost::Message;
 
 use super::{
+    node::by_name,
     proto::{Attribute, Function, Graph, Node},
     subgraphs::MOST_NESTING,
 };
@@ -16,7 +17,10 @@ const MOST_DEPTH: usize = 64;
 pub(super) fn inline(nodes: Vec<Node>, functions: &[Function]) -> Result<Vec<Node>> {
     let named = |f: &'_ Function| [&f.domain, &f.name, &f.overload].map(String::clone);
     let mut inliner = Inliner {
-        functions: functions.iter().map(|f| (named(f), f)).collect(),
+        functions: &functions
+            .iter()
+            .map(|f| (named(f), Defined::new(f)))
+            .collect(),
         calls: 0,
         nodes: Copies::default(),
         borrowed: Copies::default(),
@@ -24,8 +28,26 @@ pub(super) fn inline(nodes: Vec<Node>, functions: &[Function]) -> Result<Vec<Nod
     inliner.expand(nodes, 0, 0)
 }
 
+/// A function, with its inputs and defaults by name.
+struct Defined<'a> {
+    function: &'a Function,
+    inputs: HashMap<&'a str, usize>,
+    defaults: HashMap<&'a str, &'a Attribute>,
+}
+
+impl<'a> Defined<'a> {
+    fn new(function: &'a Function) -> Self {
+        let inputs = function.inputs.iter().enumerate().rev();
+        Self {
+            function,
+            inputs: inputs.map(|(index, name)| (&**name, index)).collect(),
+            defaults: by_name(&function.defaults),
+        }
+    }
+}
+
 struct Inliner<'a> {
-    functions: HashMap<[String; 3], &'a Function>,
+    functions: &'a HashMap<[String; 3], Defined<'a>>,
     calls: usize,
     nodes: Copies,
     /// What they take from their callers, which can be too much before one node is whole.
@@ -33,10 +55,10 @@ struct Inliner<'a> {
 }
 
 impl<'a> Inliner<'a> {
-    fn called_by(&self, node: &Node) -> Option<&'a Function> {
+    fn called_by(&self, node: &Node) -> Option<&'a Defined<'a>> {
         (!self.functions.is_empty()).then_some(())?;
         let name = [&node.domain, &node.operator, &node.overload].map(String::clone);
-        self.functions.get(&name).copied()
+        self.functions.get(&name)
     }
 
     /// The nodes lie within `depth` calls, and within `nesting` subgraphs.
@@ -45,7 +67,7 @@ impl<'a> Inliner<'a> {
         let mut pending: Vec<_> = nodes.into_iter().rev().map(|node| (node, depth)).collect();
         let mut plain = Vec::new();
         while let Some((mut node, depth)) = pending.pop() {
-            let Some(function) = self.called_by(&node) else {
+            let Some(defined) = self.called_by(&node) else {
                 for graph in node.attributes.iter_mut().flat_map(|it| &mut it.graph) {
                     graph.nodes =
                         self.expand(std::mem::take(&mut graph.nodes), depth, nesting + 1)?;
@@ -53,7 +75,7 @@ impl<'a> Inliner<'a> {
                 plain.push(node);
                 continue;
             };
-            let name = &function.name;
+            let (function, name) = (defined.function, &defined.function.name);
             ensure!(
                 depth < MOST_DEPTH,
                 Invalid,
@@ -66,7 +88,7 @@ impl<'a> Inliner<'a> {
                 "function `{name}` is called with more inputs or outputs than it has; export the model again"
             );
             self.calls += 1;
-            let call = Call::new(function, &node, self.calls, &self.borrowed);
+            let call = Call::new(defined, &node, self.calls, &self.borrowed);
             let body = function.nodes.iter().map(|inner| call.copy(inner));
             for inner in body.chain(call.results()) {
                 let inner = inner?;
@@ -96,9 +118,9 @@ fn footprint(node: &Node, nesting: usize) -> Result<usize> {
 }
 
 fn shared_bytes(attribute: &Attribute) -> usize {
-    let inner = attribute.graph.iter().flat_map(|graph| graph.tensors());
-    let tensors = attribute.tensor.as_deref().into_iter().chain(inner);
-    tensors.map(|tensor| tensor.raw.len()).sum()
+    let own = attribute.tensor.iter().map(|tensor| tensor.raw.len());
+    own.chain(attribute.graph.iter().map(|graph| graph.raw_bytes()))
+        .sum()
 }
 
 fn check_nesting(nesting: usize) -> Result<()> {
@@ -111,31 +133,38 @@ fn check_nesting(nesting: usize) -> Result<()> {
 }
 
 struct Call<'a> {
-    function: &'a Function,
+    defined: &'a Defined<'a>,
     caller: &'a Node,
+    given: HashMap<&'a str, &'a Attribute>,
     /// Keeps the names of this call's values apart from all others.
     prefix: String,
     borrowed: &'a Copies,
 }
 
 impl<'a> Call<'a> {
-    fn new(function: &'a Function, caller: &'a Node, number: usize, borrowed: &'a Copies) -> Self {
+    fn new(
+        defined: &'a Defined<'a>,
+        caller: &'a Node,
+        number: usize,
+        borrowed: &'a Copies,
+    ) -> Self {
         Self {
-            function,
+            defined,
             caller,
-            prefix: format!("{}#{number}/", function.name),
+            given: by_name(&caller.attributes),
+            prefix: format!("{}#{number}/", defined.function.name),
             borrowed,
         }
     }
 
     /// What a name in the body is called outside it. An input that is left out stays so.
-    fn rename(&self, name: &String) -> Result<String> {
-        let renamed = match self.function.inputs.iter().position(|input| input == name) {
+    fn rename(&self, name: &str) -> Result<String> {
+        let renamed = match self.defined.inputs.get(name) {
             _ if name.is_empty() => String::new(),
-            Some(index) => self.caller.inputs.get(index).cloned().unwrap_or_default(),
+            Some(&index) => self.caller.inputs.get(index).cloned().unwrap_or_default(),
             None => format!("{}{name}", self.prefix),
         };
-        self.borrowed.add(renamed.len())?;
+        self.borrowed.add(renamed.len().max(name.len()))?;
         Ok(renamed)
     }
 
@@ -183,8 +212,10 @@ impl<'a> Call<'a> {
                 .try_for_each(|graph| self.adopt(graph))?;
             return Ok(Some(own));
         }
-        let mut given = self.caller.attributes.iter().chain(&self.function.defaults);
-        let Some(found) = given.find(|given| given.name == attribute.reference) else {
+        let wanted = attribute.reference.as_str();
+        // Looking is work too, even if nothing is found.
+        self.borrowed.add(wanted.len())?;
+        let Some(&found) = self.given.get(wanted).or(self.defined.defaults.get(wanted)) else {
             return Ok(None);
         };
         self.borrowed
@@ -197,7 +228,12 @@ impl<'a> Call<'a> {
 
     /// Hands the results to the caller's names. A result may be an input, or be given twice.
     fn results(&self) -> impl Iterator<Item = Result<Node>> {
-        let names = self.function.outputs.iter().zip(&self.caller.outputs);
+        let names = self
+            .defined
+            .function
+            .outputs
+            .iter()
+            .zip(&self.caller.outputs);
         names.map(|(inner, outer)| {
             Ok(Node {
                 inputs: vec![self.rename(inner)?],

@@ -1,6 +1,7 @@
 //! The ONNX importer: checks a model, and lowers each operator onto the graph's primitives.
 
 mod census;
+mod deciding;
 mod external;
 mod functions;
 mod node;
@@ -72,6 +73,7 @@ pub(super) fn import(source: &Source, options: &CompileOptions) -> Result<Graph>
         let mut graph = Graph::new(options.target);
         graph.files = source.files().cloned().collect();
         graph.allowance = Allowance::new(options, model.node_count(), source.stored_bytes());
+        graph.allowance.allow_rereading(model.own_bytes());
         graph.flow.bounds = options.dims.clone();
         graph.flow.guesses.witness = options.witness.clone();
         graph.flow.guesses.planned = planned;
@@ -111,7 +113,7 @@ fn refuse_nibbles(graph: &Graph) -> Result<()> {
 /// What cannot be done with a measured size may yet be possible with its input as a constant.
 fn or_pinned(mut cause: Error, graph: &Graph) -> Error {
     if cause.kind() == ErrorKind::Unsupported && cause.deciding.is_empty() {
-        cause.deciding.clone_from(&graph.flow.measured_inputs);
+        cause.deciding = deciding::measured_inputs(graph);
     }
     cause
 }

@@ -1,18 +1,17 @@
 //! One ONNX node, as a lowering function sees it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use tightfit_core::DType;
 
-use super::{Source, operators, proto, tensor};
+use super::{Source, deciding, operators, proto, tensor};
 use crate::{
     Result,
     compiler::{
         dim::Dim,
-        graph::{self, Graph, Op, Sign, Value},
+        graph::{Graph, Sign, Value},
     },
     error::{ensure, error},
-    options::Pinned,
 };
 
 pub(super) struct Node<'a> {
@@ -121,10 +120,9 @@ impl<'a> Node<'a> {
         if let Some(sizes) = self.graph.foresee_all(value)? {
             return Ok(sizes);
         }
-        let refusal = self.refusal(index, value);
         let sizes = self.graph.measure(value, sign)?;
-        (self.graph.flow.measured_inputs).extend_from_slice(&refusal.deciding);
-        sizes.ok_or(refusal)
+        self.graph.flow.measured_values.push(value);
+        sizes.ok_or_else(|| self.refusal(index, value))
     }
 
     /// The elements of an integer input, unless the values of the model's inputs enter them.
@@ -207,27 +205,18 @@ impl<'a> Node<'a> {
         Ok(first.unwrap_or(DType::F32))
     }
 
-    pub(super) fn depends_on_data(&self, index: usize) -> crate::Error {
+    fn depends_on_data(&self, index: usize) -> crate::Error {
         let value = self.input(index);
         value.map_or_else(|missing| missing, |value| self.refusal(index, value))
     }
 
     /// Says what `value`, which comes from input `index`, depends on.
     fn refusal(&self, index: usize, value: Value) -> crate::Error {
-        let sources = self.graph.in_order(&[value], |node| node.is_constant);
-        let inputs = sources
-            .into_iter()
-            .map(|value| &self.graph[value])
-            .filter(|node| matches!(node.op, Op::Input(_)));
-        let inputs: Vec<_> = inputs.collect();
-        let is_short = |input: &&graph::Node| {
-            input.shape.len() <= 1
-                && input
-                    .elements()
-                    .length()
-                    .is_none_or(|count| count <= Pinned::MOST_ELEMENTS)
-        };
-        let long = inputs.iter().copied().find(|input| !is_short(input));
+        let inputs = deciding::inputs_behind(self.graph, &[value]);
+        let long = inputs
+            .iter()
+            .copied()
+            .find(|input| !deciding::is_short(input));
         let cause = match long.or(inputs.first().copied()) {
             Some(input) => format!("the values of input `{}`", input.name),
             None => "sizes that are not fixed".to_owned(),
@@ -267,6 +256,12 @@ impl<'a> Node<'a> {
             .map(|axes| resolve_axes(&axes, rank))
             .transpose()
     }
+}
+
+/// Of two with one name, the first counts.
+pub(super) fn by_name(attributes: &[proto::Attribute]) -> HashMap<&str, &proto::Attribute> {
+    let last_first = attributes.iter().rev();
+    last_first.map(|it| (it.name.as_str(), it)).collect()
 }
 
 fn only<T>(elements: Vec<T>, index: usize) -> Result<T> {

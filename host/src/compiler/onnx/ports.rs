@@ -53,8 +53,8 @@ pub(super) fn inputs<'s>(
             Invalid,
             "two inputs are named `{name}`"
         );
+        check_ports(values.len())?;
     }
-    check_ports(values.len())?;
     Ok(values)
 }
 

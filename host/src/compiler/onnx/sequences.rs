@@ -1,9 +1,11 @@
 //! Rewrites the two uses that exporters make of sequences, so that only tensors are left: going
 //! through the parts of a tensor, and joining what a loop appends to a list.
 
+mod lists;
+
 use std::collections::HashMap;
 
-use super::proto::{Attribute, Graph, Node, ValueInfo};
+use super::proto::{Attribute, Graph, Node};
 use crate::{Result, compiler::limits::Copies};
 
 /// Marks a `SequenceAt` or `SequenceLength` that has been given the inputs of its `SplitToSequence`,
@@ -69,11 +71,7 @@ fn remove_within(graph: &mut Graph, outer: Option<&Scope<'_>>, copies: &Copies) 
         splits.filter_map(|node| Some((node.outputs.first()?.clone(), Some(Split::of(node)))));
     let own = inputs.chain(splits).collect();
     let scope = Scope { own, outer };
-    for position in 0..graph.nodes.len() {
-        if graph.nodes[position].is("ConcatFromSequence") {
-            join_in_loop(graph, position);
-        }
-    }
+    lists::join_in_loops(graph);
     for node in &mut graph.nodes {
         let reads = node.is("SequenceAt") || node.is("SequenceLength");
         let sequence = node.inputs.first().filter(|_| reads);
@@ -89,51 +87,6 @@ fn remove_within(graph: &mut Graph, outer: Option<&Scope<'_>>, copies: &Copies) 
     Ok(())
 }
 
-/// Turns a list that a loop only appends to, and that the node at `position` joins, into one of that
-/// loop's scan outputs.
-fn join_in_loop(graph: &mut Graph, position: usize) -> Option<()> {
-    let join = &graph.nodes[position];
-    let integer = |name| Some(join.attributes.iter().find(|it| it.name == name)?.integer);
-    let manner = vec![integer("axis")?, integer("new_axis").unwrap_or(0)];
-    let list = join.inputs.first()?.clone();
-    let maker = graph
-        .maker_of(&list, "Loop")
-        .filter(|_| graph.is_read_once(&list))?;
-    let slot = graph.nodes[maker]
-        .outputs
-        .iter()
-        .position(|it| *it == list)?;
-    graph.maker_of(graph.nodes[maker].inputs.get(2 + slot)?, "SequenceEmpty")?;
-
-    let node = &mut graph.nodes[maker];
-    let body = node
-        .attributes
-        .iter_mut()
-        .find_map(|it| it.graph.as_mut())?;
-    let (before, after) = (
-        &body.inputs.get(2 + slot)?.name,
-        &body.outputs.get(1 + slot)?.name,
-    );
-    let insert = body.maker_of(after, "SequenceInsert")?;
-    let [appended_to, element, rest @ ..] = &body.nodes[insert].inputs[..] else {
-        return None;
-    };
-    let only_appends = appended_to == before && rest.iter().all(String::is_empty);
-    (only_appends && body.is_read_once(before) && body.is_read_once(after)).then_some(())?;
-
-    let name = element.clone();
-    node.outputs.resize(body.outputs.len() - 1, String::new());
-    node.outputs[slot..].rotate_left(1);
-    body.outputs.remove(1 + slot);
-    body.outputs.push(ValueInfo { name, kind: None });
-    body.inputs.remove(2 + slot);
-    body.nodes.remove(insert);
-    node.inputs.remove(2 + slot);
-    node.attributes.push(integers(joining(&list), manner));
-    graph.nodes[position].operator = "Identity".to_owned();
-    Some(())
-}
-
 fn integers(name: String, integers: Vec<i64>) -> Attribute {
     Attribute {
         name,
@@ -145,18 +98,5 @@ fn integers(name: String, integers: Vec<i64>) -> Attribute {
 impl Node {
     fn is(&self, operator: &str) -> bool {
         self.operator == operator && super::is_default(&self.domain)
-    }
-}
-
-impl Graph {
-    fn maker_of(&self, name: &String, operator: &str) -> Option<usize> {
-        let mut nodes = self.nodes.iter();
-        nodes.position(|node| node.is(operator) && node.outputs.contains(name))
-    }
-
-    fn is_read_once(&self, name: &String) -> bool {
-        let read = self.nodes.iter().flat_map(Node::reads);
-        let read = read.chain(self.outputs.iter().map(|info| &info.name));
-        read.filter(|read| *read == name).count() == 1
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use prost::Message;
+
 use super::{Source, lower_nodes, needed_nodes, node::Node, proto};
 use crate::{
     Result,
@@ -44,6 +46,16 @@ impl proto::Graph {
         self.nodes.len() + inner.map(Self::node_count).sum::<usize>()
     }
 
+    /// Of the elements that its tensors share with the file.
+    pub(super) fn raw_bytes(&self) -> usize {
+        self.tensors().iter().map(|tensor| tensor.raw.len()).sum()
+    }
+
+    /// What it would take in a file, without those. Importing it is work in proportion.
+    pub(super) fn own_bytes(&self) -> usize {
+        self.encoded_len().saturating_sub(self.raw_bytes())
+    }
+
     /// Every tensor in it, or in a graph inside it.
     pub(super) fn tensors(&self) -> Vec<&proto::Tensor> {
         let attributes = self.nodes.iter().flat_map(|node| &node.attributes);
@@ -71,12 +83,11 @@ impl<'a> Node<'a> {
         let proto = proto.ok_or_else(|| error!(Invalid, "its attribute `{name}` is no graph"))?;
         let names = self.proto.reads().into_iter().map(String::as_str);
         let read = names.zip(&self.inputs).skip(self.proto.inputs.len());
-        let free = proto.free();
-        let captured = read.filter(|(name, _)| free.iter().any(|free| free == name));
+        let free: HashSet<_> = proto.free().into_iter().map(String::as_str).collect();
+        let captured = read.filter(|(name, _)| free.contains(name));
         // Older models also list their weights as inputs.
-        let is_given = |info: &&proto::ValueInfo| {
-            (proto.initializers.iter()).all(|tensor| tensor.name != info.name)
-        };
+        let stored: HashSet<_> = proto.initializers.iter().map(|it| &it.name).collect();
+        let is_given = |info: &&proto::ValueInfo| !stored.contains(&info.name);
         let declared: Vec<_> = proto.inputs.iter().filter(is_given).collect();
         ensure!(
             declared.len() == inputs,
@@ -103,6 +114,7 @@ impl Subgraph<'_> {
     }
 
     pub(super) fn lower(&self, graph: &mut Graph, inputs: &[Value]) -> Result<Vec<Value>> {
+        graph.allowance.read_subgraph(self.proto.own_bytes())?;
         let mut given = self.captured.clone();
         let names = self.inputs.iter().map(|info| info.name.as_str());
         given.extend(names.zip(inputs.iter().copied()));

@@ -293,6 +293,41 @@ fn a_list_that_a_loop_appends_parts_of_a_tensor_to_is_joined() {
 }
 
 #[test]
+fn several_lists_of_one_loop_are_joined_in_any_order_among_what_it_carries() {
+    for order in [["b", "a"], ["a", "b"]] {
+        let mut model = Builder::new();
+        let (x, mut body) = (model.input::<i64>("x", "1"), body_of(&mut model, "loop"));
+        let [a, last, b] = ["as", "last", "bs"].map(|name| body.input::<i64>(name, "1"));
+        let twice = body.node("Add", &[&last, &last], &[]);
+        let b = body.node("SequenceInsert", &[&b, &twice], &[]);
+        let a = body.node("SequenceInsert", &[&a, &last], &[]);
+        let row = body.node("Neg", &[&last], &[]);
+        give(&mut body, &["loop.goes_on", &a, &twice, &b, &row]);
+        let (trips, empty) = (
+            model.constant(&[], &[3i64]),
+            model.node("SequenceEmpty", &[], &[]),
+        );
+        let (inputs, results) = ([&*trips, "", &empty, &x, &empty], ["a", "end", "b", "rows"]);
+        model.named_node("Loop", &inputs, &results, &[("body", Graph(&body))]);
+        let axis = [("axis", Integer(0))];
+        for list in order {
+            model.named_node(
+                "ConcatFromSequence",
+                &[list],
+                &[&format!("{list}.all")],
+                &axis,
+            );
+        }
+        let shape = model.integers(&[3]);
+        let rows = model.node("Reshape", &["rows", &shape], &[]);
+        let y = model.node("Concat", &["a.all", "end", "b.all", &rows], &axis);
+        model.output("y", &y);
+        let y = [1i64, 2, 4, 8, 2, 4, 8, -1, -2, -4];
+        Sessions::of(&model).expect(&[("x", &vector(&[1i64]))], &[10], &y);
+    }
+}
+
+#[test]
 fn each_trip_draws_new_random_numbers() {
     let mut model = Builder::new();
     let (trips, mut body) = (model.input::<i64>("trips", ""), body_of(&mut model, "loop"));

@@ -1,6 +1,6 @@
 //! Taking one of two branches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Event, Junction, Number, Sign, Store};
 use crate::{
@@ -23,7 +23,8 @@ pub(crate) struct Guesses {
     pub witness: BTreeMap<String, usize>,
     /// What to take, in turn; after these, that each condition holds.
     pub planned: Vec<bool>,
-    made: Vec<(Dim, bool)>,
+    made: Vec<bool>,
+    sides: HashMap<Dim, bool>,
 }
 
 impl Guesses {
@@ -33,9 +34,9 @@ impl Guesses {
 
     /// What to plan, now that these have led nowhere; `None` if nothing is left to try.
     pub(crate) fn revised(&self) -> Option<Vec<bool>> {
-        let last = self.made.iter().rposition(|&(_, holds)| holds);
+        let last = self.made.iter().rposition(|&holds| holds);
         let earlier = self.made[..last.filter(|_| self.witness.is_empty())?].iter();
-        Some(earlier.map(|&(_, holds)| holds).chain([false]).collect())
+        Some(earlier.copied().chain([false]).collect())
     }
 }
 
@@ -156,14 +157,15 @@ impl Graph {
             let length = guesses.witness.get(&symbol.name);
             length.map_or(0, |&length| length as i64)
         });
-        let side = match guesses.made.iter().find(|(known, _)| known == holds) {
-            Some(&(_, side)) => side,
+        let side = match guesses.sides.get(holds) {
+            Some(&side) => side,
             None => {
                 let side = match guesses.witness.is_empty() {
                     true => *guesses.planned.get(guesses.made.len()).unwrap_or(&true),
                     false => holds.evaluate(&witnessed.collect::<Vec<_>>()) != Some(0),
                 };
-                guesses.made.push((holds.clone(), side));
+                guesses.made.push(side);
+                guesses.sides.insert(holds.clone(), side);
                 side
             }
         };

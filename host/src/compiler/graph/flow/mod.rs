@@ -118,6 +118,7 @@ pub(crate) struct Flow {
     pub variables: Vec<Variable>,
     /// Sizes that must be zero as a stage begins, each with what that means.
     pub conditions: BTreeMap<usize, Vec<(Dim, String)>>,
+    conditions_seen: HashSet<(usize, Dim)>,
     /// What has been measured, with the depth of the scope in which that holds.
     measured: HashMap<(Value, Option<usize>), (Dim, usize)>,
     /// The elements that have been measured anywhere.
@@ -125,8 +126,8 @@ pub(crate) struct Flow {
     /// The user's bounds, and the names that they could have been given for.
     pub bounds: BTreeMap<String, RangeInclusive<usize>>,
     pub names: BTreeSet<String>,
-    /// The short inputs that were measured, and could be compiled in instead.
-    pub measured_inputs: Vec<String>,
+    /// What was measured or branched on. The short inputs behind it could be compiled in instead.
+    pub measured_values: Vec<Value>,
     pub guesses: branches::Guesses,
     /// The number of the trip of each loop whose body is being imported.
     pub trips: Vec<Dim>,
@@ -171,8 +172,8 @@ impl Flow {
     }
 
     pub(super) fn require(&mut self, size: Dim, requirement: String) {
-        let conditions = self.conditions.entry(self.stage).or_default();
-        if conditions.iter().all(|(known, _)| *known != size) {
+        if self.conditions_seen.insert((self.stage, size.clone())) {
+            let conditions = self.conditions.entry(self.stage).or_default();
             conditions.push((size, requirement));
         }
     }
@@ -277,9 +278,14 @@ impl Graph {
         flow.events.truncate(mark.events);
         flow.depths.truncate(mark.events);
         flow.stage = mark.events;
-        flow.conditions.retain(|&stage, _| stage <= mark.events);
+        let mut undone = flow.conditions.split_off(&(mark.events + 1));
         if let Some(present) = flow.conditions.get_mut(&mark.events) {
-            present.truncate(mark.conditions);
+            undone.insert(mark.events, present.split_off(mark.conditions));
+        }
+        for (stage, conditions) in undone {
+            for (size, _) in conditions {
+                flow.conditions_seen.remove(&(stage, size));
+            }
         }
         flow.variables.truncate(mark.variables);
         let depth = flow.depth(flow.stage);

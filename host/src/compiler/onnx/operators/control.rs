@@ -9,7 +9,7 @@ use crate::{
         dim::Dim,
         graph::{Graph, Loop, Placing, Row, Trip, Value},
         onnx::{
-            node::{Node, resolve_axis},
+            node::{Node, by_name, resolve_axis},
             ports::declared_dims,
             sequences::joining,
             subgraphs::Subgraph,
@@ -41,8 +41,7 @@ fn branch(node: &mut Node<'_>) -> Result<Vec<Value>> {
         counts[1],
         counts[0]
     );
-    let deciding = node.depends_on_data(0).deciding;
-    node.graph.flow.measured_inputs.extend(deciding);
+    node.graph.flow.measured_values.push(condition);
     let mut lower = |graph: &mut Graph, holds| branches[usize::from(holds)].lower(graph, &[]);
     node.graph.choose(condition, &mut lower)
 }
@@ -91,7 +90,9 @@ fn repeat(node: &mut Node<'_>) -> Result<Vec<Value>> {
     };
     // What was a list in the model is joined along an axis of its own choosing.
     let names = node.proto.outputs.iter().skip(first.len());
-    let joins: Vec<_> = names.map(|name| node.integers(&joining(name))).collect();
+    let attributes = by_name(&node.proto.attributes);
+    let join = |name: &String| Some(&attributes.get(&*joining(name))?.integers[..]);
+    let joins: Vec<_> = names.map(join).collect();
     let mut results = node.graph.repeat(&head, &mut |graph, number, carried| {
         // Exporters declare these two with one axis or with none.
         let mut single = |index: usize, dtype: DType, number: &Dim| {

@@ -1,5 +1,7 @@
 //! Einstein summation, as a chain of matrix products.
 
+use std::collections::HashMap;
+
 use tightfit_core::internal::{Binary::Mul, Reduction};
 
 use crate::{
@@ -40,18 +42,22 @@ pub(super) fn einsum(node: &mut Node<'_>) -> Result<Value> {
     let terms = parsed
         .collect::<Option<Vec<_>>>()
         .filter(|_| left.split(',').count() == inputs.len());
-    let mut terms = terms.ok_or_else(malformed)?;
+    let terms = terms.ok_or_else(malformed)?;
     let wanted = result_labels(&terms, right).ok_or_else(malformed)?;
 
-    let mut result = terms.remove(0).without_repeats(graph)?;
-    while !terms.is_empty() {
-        let next = terms.remove(0).without_repeats(graph)?;
-        let later: Vec<_> = terms
-            .iter()
-            .flat_map(|term| &term.labels)
-            .chain(&wanted)
-            .copied()
-            .collect();
+    // The last term that has each label, or one past them all if the result has it.
+    let mut last_uses = HashMap::new();
+    let lists = terms.iter().map(|term| &term.labels).chain([&wanted]);
+    for (position, labels) in lists.enumerate() {
+        last_uses.extend(labels.iter().map(|&label| (label, position)));
+    }
+    let mut terms = terms.into_iter().enumerate();
+    let (_, first) = terms.next().ok_or_else(malformed)?;
+    let mut result = first.without_repeats(graph)?;
+    for (position, next) in terms {
+        let next = next.without_repeats(graph)?;
+        let present = result.labels.iter().chain(&next.labels).copied();
+        let later: Vec<_> = present.filter(|it| last_uses[it] > position).collect();
         let a = result.summed(graph, &[&later[..], &next.labels].concat())?;
         let b = next.summed(graph, &[&later[..], &a.labels].concat())?;
         result = multiply(graph, &a, &b, &later)?;
