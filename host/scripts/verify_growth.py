@@ -28,7 +28,8 @@ LEAST_SECONDS = 0.05
 class Chain:
     """A graph under construction, with one input `x`."""
 
-    def __init__(self, shape: list[int | str]) -> None:
+    def __init__(self, shape: list[int | str], prefix: str = "n") -> None:
+        self.prefix = prefix
         self.model = onnx.helper.make_model(onnx.GraphProto(name="growth"))
         self.model.opset_import[0].version = 18
         self.graph = self.model.graph
@@ -38,7 +39,7 @@ class Chain:
         self.random = np.random.default_rng(0)
 
     def node(self, operator: str, *inputs: str, **attributes: object) -> str:
-        name = f"n{len(self.graph.node)}"
+        name = f"{self.prefix}{len(self.graph.node)}"
         node = self.graph.node.add(op_type=operator, input=inputs, output=[name])
         node.attribute.extend(onnx.helper.make_attribute(*each) for each in attributes.items())
         return name
@@ -50,6 +51,15 @@ class Chain:
             name=name, dims=shape, data_type=onnx.TensorProto.FLOAT, raw_data=elements
         )
         return name
+
+    def integers(self, values: int | list[int]) -> str:
+        return self.node("Constant", value=onnx.numpy_helper.from_array(np.array(values, np.int64)))
+
+    def subgraph(self, inputs: list[str], outputs: list[str]) -> onnx.GraphProto:
+        """Its nodes, as a graph that takes `x` from around it."""
+        ports = ([onnx.ValueInfoProto(name=name) for name in names] for names in (inputs, outputs))
+        taken, given = ports
+        return onnx.GraphProto(node=self.graph.node, input=taken, output=given)
 
 
 def elementwise(chain: Chain, nodes: int) -> str:
@@ -110,6 +120,69 @@ def constants(chain: Chain, nodes: int) -> str:
     return value
 
 
+def wide_function(chain: Chain, nodes: int) -> str:
+    """One function with as many inputs and attributes as nodes."""
+    names = [f"a{number}" for number in range(nodes)]
+    body, value = Chain([]), names[0]
+    for name in names:
+        value = body.node("Add", value, name)
+        body.graph.node[-1].attribute.add(name="broadcast", ref_attr_name=name)
+    chain.model.functions.add(name="Wide", input=names, output=[value], node=body.graph.node)
+    return chain.node("Wide", *["x"] * nodes, **dict.fromkeys(names, 1))
+
+
+def captures(chain: Chain, nodes: int) -> str:
+    """One branch that reads as many values from around it."""
+    branch = Chain([], "inner")
+    values = [chain.node("Identity", "x") for _ in range(nodes)]
+    graph = branch.subgraph([], [branch.node("Sum", *values)])
+    holds = chain.node("Cast", chain.integers(1), to=onnx.TensorProto.BOOL)
+    return chain.node("If", holds, then_branch=graph, else_branch=graph)
+
+
+def measures(chain: Chain, nodes: int) -> str:
+    """Many sizes that come from the end of one long chain."""
+    total = chain.node("ReduceMax", elementwise(chain, nodes // 2), keepdims=0)
+    size = chain.node("Cast", total, to=onnx.TensorProto.INT64)
+    size, value = chain.node("Reshape", size, chain.integers([1])), "x"
+    one = chain.integers([1])
+    for _ in range(nodes // 6):
+        value = chain.node("Add", value, chain.node("Expand", "x", chain.node("Add", size, one)))
+    return value
+
+
+def lists(chain: Chain, nodes: int) -> str:
+    """One loop that appends to many lists."""
+    body, before = Chain([], "inner"), [f"before{number}" for number in range(nodes // 2)]
+    after = [body.node("SequenceInsert", name, "x") for name in before]
+    graph = body.subgraph(["trip", "goes_on", *before], ["goes_on", *after])
+    empty = [chain.node("SequenceEmpty")] * len(before)
+    chain.node("Loop", chain.integers(2), "", *empty, body=graph)
+    full = [f"full{number}" for number in range(len(before))]
+    chain.graph.node[-1].output[:] = full
+    return chain.node(
+        "Sum", *(chain.node("ConcatFromSequence", name, axis=0, new_axis=1) for name in full)
+    )
+
+
+def slices(chain: Chain, nodes: int) -> str:
+    """Each is a view of the last."""
+    value, ends = "x", [chain.integers([1]), chain.integers([1 << 30])]
+    for _ in range(nodes):
+        value = chain.node("Slice", value, *ends)
+    return value
+
+
+def terms(chain: Chain, nodes: int) -> str:
+    return chain.node("Einsum", *["x"] * nodes, equation=",".join(["...a"] * nodes) + "->...a")
+
+
+def alternating(chain: Chain, nodes: int) -> str:
+    """Every other part of a concatenation is computed in its place, and the rest are copied."""
+    parts = [part for _ in range(nodes // 2) for part in (chain.node("Softmax", "x"), "x")]
+    return chain.node("Softmax", chain.node("Concat", *parts, axis=-1))
+
+
 FIXED: list[int | str] = [1, 4, 8, 8]
 SHAPES: dict[str, tuple[Callable[[Chain, int], str], list[int | str]]] = {
     "elementwise": (elementwise, FIXED),
@@ -120,7 +193,16 @@ SHAPES: dict[str, tuple[Callable[[Chain, int], str], list[int | str]]] = {
     "skips": (skips, FIXED),
     "views": (views, FIXED),
     "constants": (constants, FIXED),
+    "arguments": (wide_function, FIXED),
+    "captures": (captures, FIXED),
+    "measures": (measures, FIXED),
+    "lists": (lists, FIXED),
+    "slices": (slices, [1 << 24]),
+    "terms": (terms, FIXED),
+    "regions": (skips, [1, 8]),
+    "alternating": (alternating, FIXED),
 }
+FLAGS = {"regions": ["--target", "cortex-m4", "--regions", "16K,1G"]}
 
 
 def cost(command: list[str], name: str, nodes: int, folder: Path) -> tuple[float, float]:
@@ -128,7 +210,7 @@ def cost(command: list[str], name: str, nodes: int, folder: Path) -> tuple[float
     chain = Chain(shape)
     chain.graph.output.add(name=build(chain, nodes))
     (folder / "model.onnx").write_bytes(chain.model.SerializeToString())
-    outcome = measure([*command, "model.onnx", "-o", "model.fit"], folder)
+    outcome = measure([*command, *FLAGS.get(name, []), "model.onnx", "-o", "model.fit"], folder)
     if outcome.status != 0:
         sys.exit(f"{name}, {nodes} nodes: status {outcome.status}\n{outcome.errors}")
     return outcome.seconds, outcome.peak_mib

@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Check that models over each limit are refused at once, and that one over 2 GiB runs.
+"""Check that models over each limit are refused at once, and that vast ones within them are not.
 
     verify_limits.py TIGHTFIT
 
-A refusal may take one second of CPU time, and 512 MiB of address space.
+A refusal, or the plan of a small file with vast tensors, may take one second
+of CPU time, and 512 MiB of address space.
 """
 
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from measured import measure
 from verify_growth import Chain
@@ -28,14 +29,10 @@ def finished(chain: Chain, output: str) -> bytes:
     return chain.model.SerializeToString()
 
 
-def integers(chain: Chain, values: int | list[int]) -> str:
-    return chain.node("Constant", value=numpy_helper.from_array(np.array(values, np.int64)))
-
-
 def counting(chain: Chain, *shape: int) -> str:
-    ends = (integers(chain, end) for end in (0, int(np.prod(shape)), 1))
+    ends = (chain.integers(end) for end in (0, int(np.prod(shape)), 1))
     floats = chain.node("Cast", chain.node("Range", *ends), to=TensorProto.FLOAT)
-    return chain.node("Reshape", floats, integers(chain, list(shape)))
+    return chain.node("Reshape", floats, chain.integers(list(shape)))
 
 
 def negation(shape: list[int | str]) -> bytes:
@@ -87,9 +84,29 @@ def unrolled() -> bytes:
     return finished(chain, chain.node("Sum", *windows))
 
 
+def many_axes() -> bytes:
+    chain = Chain([1])
+    return finished(chain, chain.node("Unsqueeze", "x", axes=range(300_000)))
+
+
+def poolings() -> bytes:
+    """They run in bands of rows, through rolling buffers."""
+    chain, value = Chain([65536, 1, 64, 2]), "x"
+    for _ in range(16):
+        value = chain.node("MaxPool", value, kernel_shape=[3, 1], pads=[1, 0, 1, 0])
+    return finished(chain, value)
+
+
+FOUND = Path(__file__).parent.parent / "tests/faults/found"
+PLANS: dict[str, Callable[[], bytes]] = {
+    "pooling a vast batch": poolings,
+    "scaling a vast batch": (FOUND / "onnx-slow-with-vast-batch").read_bytes,
+    "very many rows": (FOUND / "onnx-slow-with-many-rows").read_bytes,
+}
 ATTRIBUTES = onnx.GraphProto(node=[onnx.NodeProto(attribute=[onnx.AttributeProto()] * 1000)])
 REFUSALS: dict[str, tuple[Callable[[], bytes], int]] = {
     "rank": (lambda: negation([1] * 9), UNSUPPORTED),
+    "added axes": (many_axes, UNSUPPORTED),
     "tensor size": (lambda: negation([1 << 20, 1 << 20]), UNSUPPORTED),
     "nodes": (
         lambda: repeated(onnx.GraphProto(node=[onnx.NodeProto()] * 1000), 20_000),
@@ -113,6 +130,16 @@ def is_refused(tightfit: str, name: str, folder: Path) -> bool:
     if outcome.status == status and "limit" in outcome.errors and outcome.seconds <= MOST_SECONDS:
         return True
     print(f"NOT REFUSED IN TIME: status {outcome.status}\n{outcome.errors}")
+    return False
+
+
+def is_planned(tightfit: str, name: str, folder: Path) -> bool:
+    (folder / "model.onnx").write_bytes(PLANS[name]())
+    outcome = measure([tightfit, "plan", "model.onnx"], folder, CAP_MIB)
+    print(f"{name:22} {outcome.seconds:.2f} s, {outcome.peak_mib:3.0f} MiB", flush=True)
+    if outcome.status == 0 and outcome.seconds <= MOST_SECONDS:
+        return True
+    print(f"NOT PLANNED IN TIME: status {outcome.status}\n{outcome.errors}")
     return False
 
 
@@ -147,6 +174,7 @@ def main() -> int:
     tightfit = str(Path(sys.argv[1]).resolve())
     with tempfile.TemporaryDirectory() as folder:
         passes = [is_refused(tightfit, name, Path(folder)) for name in REFUSALS]
+        passes += [is_planned(tightfit, name, Path(folder)) for name in PLANS]
         passes.append(large_model_runs(tightfit, Path(folder)))
     return 0 if all(passes) else 1
 
