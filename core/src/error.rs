@@ -71,7 +71,7 @@ pub enum RunError<'a> {
         name: &'a str,
     },
     /// A tensor has the wrong element type.
-    #[error("`{name}` has type {found}; the model takes {expected}")]
+    #[error("`{name}` has type {found}; the model takes {expected}, so give it that type")]
     WrongType {
         /// The input or output.
         name: &'a str,

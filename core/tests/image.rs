@@ -173,7 +173,7 @@ fn a_plan_settles_symbols_from_unbound_descriptors_and_enforces_their_rules() {
         (
             DType::I8,
             &[5, 5][..],
-            "`x` has type int8; the model takes float32",
+            "`x` has type int8; the model takes float32, so give it that type",
         ),
         (DType::F32, &[5], "`x` has 1 axes; the model takes 2"),
         (

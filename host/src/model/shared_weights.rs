@@ -1,7 +1,7 @@
 //! Compiling several models together, and the weight file that their images can share.
 
 use std::{
-    fs,
+    fs, io,
     path::{Component, Path, PathBuf},
 };
 
@@ -148,8 +148,15 @@ pub(super) fn open(
     access: Access,
 ) -> Result<Bytes> {
     let path = find(record, path)?;
-    let file = MappedFile::open_as(&path, access)
-        .map_err(|cause| Error::file("open its weight file", &path, &cause))?;
+    let file = MappedFile::open_as(&path, access).map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => error!(
+            Io,
+            "its weight file {} is missing; the image has no weights of its own, so put the file \
+             that was compiled with it there, or compile it again",
+            path.display()
+        ),
+        _ => Error::file("open its weight file", &path, &cause),
+    })?;
     refuse_failed_download(&file).map_err(|cause| cause.within(path.display()))?;
     let is_ours = file
         .strip_prefix(&WEIGHT_FILE_MAGIC)

@@ -166,7 +166,8 @@ impl Model {
                 ensure!(
                     dtype == port.dtype(),
                     Input,
-                    "input `{name}` is {dtype}; the model takes {port}"
+                    "input `{name}` is {dtype}; the model takes {port}, so convert its elements to {}",
+                    port.dtype()
                 );
                 ensure!(
                     count <= Pinned::MOST_ELEMENTS,

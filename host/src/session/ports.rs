@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tightfit_core::{
-    DType, Plan, Port,
+    DType, Plan, Port, Quantisation,
     internal::{Axes, CarryRecord},
 };
 
@@ -161,9 +161,19 @@ pub(super) fn check_names<'n>(
 }
 
 pub(super) fn mismatch(role: &str, port: &Port<'_>, dtype: DType, shape: &[usize]) -> Error {
+    let (name, wanted) = (port.name(), port.dtype());
+    let remedy = match port.quantisation() {
+        _ if dtype == wanted => String::new(),
+        // A cast would run, and give wrong answers.
+        Some(Quantisation {
+            scale, zero_point, ..
+        }) if dtype.is_float() => format!(
+            ", so quantise it: divide by {scale}, round, add {zero_point}, and clamp to {wanted}"
+        ),
+        _ => format!(", so convert its elements to {wanted}"),
+    };
     error!(
         Input,
-        "{role} `{}` is {dtype} {shape:?}; the model takes {port}",
-        port.name()
+        "{role} `{name}` is {dtype} {shape:?}; the model takes {port}{remedy}"
     )
 }

@@ -93,7 +93,7 @@ fn a_wrong_input_is_named_beside_what_the_model_takes() {
         ("-i picture=flat.pb", "no input `picture`; it has `image`"),
         (
             "-i image=integers.pb",
-            "is int32 [1, 1, 8, 8]; the model takes float32 [batch, 1, 8, 8]",
+            "is int32 [1, 1, 8, 8]; the model takes float32 [batch, 1, 8, 8], so convert its elements to float32",
         ),
         (
             "-i image=last.pb",

@@ -121,7 +121,7 @@ fn a_wrong_cut_off_or_missing_weight_file_is_detected() {
     assert_fails(
         Model::open(&image),
         ErrorKind::Io,
-        "cannot open its weight file",
+        "is missing; the image has no weights of its own, so put the file",
     );
 }
 

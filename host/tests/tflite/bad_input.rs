@@ -108,3 +108,15 @@ fn no_damaged_model_panics_or_gets_a_faulty_plan() {
     }
     assert!(refused > ROUNDS);
 }
+
+#[test]
+fn floats_for_a_quantised_input_are_told_its_scale() {
+    let model = Model::open(fixture("keywords").join("model.tflite")).unwrap();
+    let port = model.inputs().next().unwrap();
+    let steps = port.quantisation().unwrap();
+    let floats = tightfit::Tensor::zeros(tightfit::DType::F32, &[1, 25, 10, 1]).unwrap();
+    let mut session = model.session().build().unwrap();
+    let error = session.run(&[(port.name(), &floats)]).unwrap_err();
+    let remedy = format!("divide by {}, round, add {}", steps.scale, steps.zero_point);
+    assert!(error.to_string().contains(&remedy), "{error}");
+}
