@@ -1,8 +1,9 @@
 //! Writes that fail or are killed, readers that leave, and folders that cannot be written.
 
 use std::{
+    ffi::OsStr,
     fs, io,
-    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt, process::ExitStatusExt},
     process::{Command, Output},
 };
 
@@ -188,4 +189,22 @@ fn a_run_over_the_limit_on_memory_is_an_error() {
         errors(&refused).contains("the system refused"),
         "{refused:?}"
     );
+}
+
+#[test]
+fn the_path_of_an_input_need_not_be_unicode() {
+    let folder = Folder::new();
+    let name = OsStr::from_bytes(b"caf\xe9=1.npy");
+    let sample = folder.read("digits/test_data_set_0/input_0.npy");
+    fs::write(folder.path("").join(name), sample).unwrap();
+    let expected = folder.run("run digits/model.onnx --inputs digits/test_data_set_0");
+    let run = |prefix: &str| {
+        let mut command = shell(&folder, ":", "run digits/model.onnx -i \"$1\"");
+        let given = [prefix.as_ref(), name].join(OsStr::new(""));
+        command.arg(given).output().unwrap()
+    };
+    for prefix in ["", "image="] {
+        assert_eq!(run(prefix).stdout, expected.as_bytes(), "{prefix}");
+    }
+    assert!(errors(&run("a")).contains("no input `acaf\u{fffd}`"));
 }

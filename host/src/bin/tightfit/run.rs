@@ -1,6 +1,7 @@
 //! `tightfit run`.
 
 use std::{
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
 };
@@ -24,7 +25,7 @@ pub struct Run {
 
     /// Read an input from a .npy or .pb file, or several from an .npz or safetensors file; those, and a model's only input, need no NAME=
     #[arg(short, long = "input", value_name = "NAME=FILE")]
-    input: Vec<String>,
+    input: Vec<OsString>,
 
     /// Read input_K.pb or input_K.npy from this folder, or the tensors of an .npz or safetensors file, for each input that -i does not give
     #[arg(long, value_name = "DIR|FILE")]

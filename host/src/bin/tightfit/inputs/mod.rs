@@ -4,10 +4,12 @@ mod archive;
 mod convert;
 
 use std::{
+    ffi::{OsStr, OsString},
     io::{self, Write},
     path::Path,
 };
 
+use clap_lex::OsStrExt;
 use tightfit::{Error, ErrorKind, Model, Result, Tensor, internal::printable};
 
 use self::archive::Archive;
@@ -15,7 +17,7 @@ pub use self::convert::conform;
 use crate::data_sets::{self, Inputs};
 
 /// `given` are the values of `-i`, and `rest` is a folder or an archive with the other inputs.
-pub fn read(model: &Model, given: &[String], rest: Option<&Path>) -> Result<Inputs> {
+pub fn read(model: &Model, given: &[OsString], rest: Option<&Path>) -> Result<Inputs> {
     let (mut inputs, mut archives) = (Inputs::new(), Vec::new());
     let names: Vec<_> = model.inputs().map(|port| port.name()).collect();
     for given in given {
@@ -28,6 +30,7 @@ pub fn read(model: &Model, given: &[String], rest: Option<&Path>) -> Result<Inpu
             }
             (Some(name), None, _) | (None, None, &[name]) => (name, Tensor::load(file)?),
             (None, None, _) => {
+                let given = given.display();
                 return Err(refusal(format!(
                     "say which input {given} is for, as NAME={given}; the model has {}",
                     listed(&names)
@@ -70,17 +73,18 @@ pub fn read(model: &Model, given: &[String], rest: Option<&Path>) -> Result<Inpu
 }
 
 /// Names may hold `=`, so the model's own names decide where the file's begins.
-fn split<'a>(given: &'a str, names: &[&'a str]) -> Result<(Option<&'a str>, &'a Path)> {
+fn split<'a>(given: &'a OsStr, names: &[&'a str]) -> Result<(Option<&'a str>, &'a Path)> {
     let named = names
         .iter()
-        .filter_map(|&name| Some((name, given.strip_prefix(name)?.strip_prefix('=')?)));
+        .filter_map(|&name| Some((name, given.strip_prefix(name)?.strip_prefix("=")?)));
     match (
         named.max_by_key(|(name, _)| name.len()),
-        given.split_once('='),
+        given.split_once("="),
     ) {
         (Some((name, file)), _) => Ok((Some(name), Path::new(file))),
         (None, Some((name, _))) if !Path::new(given).exists() => Err(refusal(format!(
-            "the model has no input `{name}`; it has {}",
+            "the model has no input `{}`; it has {}",
+            name.display(),
             listed(names)
         ))),
         (None, _) => Ok((None, Path::new(given))),
