@@ -30,7 +30,7 @@ use crate::{
     image::{
         header::{Header, Section},
         records::{
-            FirmwareBlock as Block, List, OUTSIDE, PortRecord, Size, StateRecord, StepRecord,
+            Band, FirmwareBlock as Block, List, OUTSIDE, PortRecord, Size, StateRecord, StepRecord,
             copy_weights,
         },
     },
@@ -83,7 +83,9 @@ pub struct Firmware<'a, K, W = InImage> {
     memory: Memory<'a, W>,
     /// What is left of the run under way; empty between runs.
     blocks: List<'a, Block<'a>>,
-    trip: u32,
+    trip: u16,
+    /// Of the block under way.
+    trips: u16,
     /// The steps of this trip that finished before an error, and must not run again.
     done: u16,
     /// A bit for each input that has been filled since the last run began.
@@ -92,6 +94,8 @@ pub struct Firmware<'a, K, W = InImage> {
     needs_reset: bool,
     kernels: PhantomData<K>,
 }
+
+const _: () = assert!(Band::MOST_TRIPS <= u16::MAX as u32);
 
 fn section<'a, T: Deserialize<'a>>(
     program: &'a [u8],
@@ -219,7 +223,7 @@ impl<'a, K: FirmwareKernels, W: WeightSource> Firmware<'a, K, W> {
     #[inline(never)]
     fn run_trip(&mut self) -> Result<(), Stop<W::Error>> {
         let mut steps = self.rest_of_trip().ok_or(Stop::Malformed)?;
-        let mut step = PendingStep::new(&mut self.memory, self.trip);
+        let mut step = PendingStep::new(&mut self.memory, self.trip.into());
         while !steps.is_empty() {
             if step.take(&mut steps).ok_or(Stop::Malformed)? {
                 K::run(&mut step)?;
@@ -231,19 +235,15 @@ impl<'a, K: FirmwareKernels, W: WeightSource> Firmware<'a, K, W> {
         Ok(())
     }
 
-    /// The trips and steps of the block under way, and the blocks after it.
+    /// The steps that are left, of the block under way. Notes its trips as well.
     #[inline(never)]
-    fn block(&self) -> Option<(u32, List<'a, StepRecord<'a>>, List<'a, Block<'a>>)> {
-        let mut rest = self.blocks;
-        match rest.take_first() {
-            Ok(Block::Loop { trips, steps }) => Some((trips.as_literal()?, steps, rest)),
-            _ => self.blocks.is_empty().then_some((0, List::new(&[]), rest)),
-        }
-    }
-
-    #[inline(never)]
-    fn rest_of_trip(&self) -> Option<List<'a, StepRecord<'a>>> {
-        let (_, mut steps, _) = self.block()?;
+    fn rest_of_trip(&mut self) -> Option<List<'a, StepRecord<'a>>> {
+        let mut blocks = self.blocks;
+        let Ok(Block::Loop { trips, mut steps }) = blocks.take_first() else {
+            return self.blocks.is_empty().then_some(List::new(&[]));
+        };
+        let trips = trips.as_literal()?;
+        self.trips = (trips <= Band::MOST_TRIPS).then_some(trips as u16)?;
         steps.skip(self.done.into());
         Some(steps)
     }
@@ -251,8 +251,9 @@ impl<'a, K: FirmwareKernels, W: WeightSource> Firmware<'a, K, W> {
     #[inline(never)]
     fn next_trip(&mut self) {
         (self.trip, self.done) = (self.trip + 1, 0);
-        if let Some((_, _, rest)) = self.block().filter(|&(trips, ..)| self.trip >= trips) {
-            (self.blocks, self.trip, self.has_finished) = (rest, 0, rest.is_empty());
+        if self.trip >= self.trips {
+            self.blocks.take_encoded();
+            (self.trip, self.has_finished) = (0, self.blocks.is_empty());
         }
     }
 

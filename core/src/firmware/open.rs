@@ -77,6 +77,7 @@ impl<'a, K: FirmwareKernels, W: WeightSource> Firmware<'a, K, W> {
             },
             blocks: List::new(&[]),
             trip: 0,
+            trips: 0,
             done: 0,
             filled: 0,
             has_finished: false,

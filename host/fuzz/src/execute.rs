@@ -10,7 +10,7 @@ use tightfit::{
 };
 use tightfit_core::{
     Firmware, Image, Plan, WeightSource,
-    internal::{Axes, Block, OperandRecord, SEPARATE_WEIGHTS, StepRecord, TensorId, View, decode},
+    internal::{Block, SEPARATE_WEIGHTS, StepRecord, TensorId},
 };
 use tightfit_kernels::Mcu;
 
@@ -103,24 +103,12 @@ fn work(plan: &Plan<'_>) -> u64 {
     total
 }
 
-/// From the record, since the firmware runner accepts some steps that a host refuses.
-fn step_effort(plan: &Plan<'_>, step: &StepRecord<'_>) -> Option<u64> {
-    let view = |operand: OperandRecord| {
-        let dims = operand.dims.iter().map(|&size| plan.size(size).ok());
-        let dims = dims
-            .collect::<Option<Axes>>()
-            .filter(|dims| !dims.is_empty())?;
-        Some(View {
-            dims,
-            ..View::EMPTY
-        })
-    };
-    let operands = step.inputs.iter().chain(step.outputs.iter().take(1));
-    let views = operands.map(view).collect::<Option<Vec<_>>>()?;
-    Some(effort(
-        &decode(step.primitive).ok()?,
-        &views.iter().collect::<Vec<_>>(),
-    ))
+/// `None` for a step that will be refused, by the firmware runner too.
+fn step_effort(plan: &Plan<'_>, record: &StepRecord<'_>) -> Option<u64> {
+    let step = plan.step(record).ok()?;
+    let operands = step.inputs.iter().chain([&step.output]);
+    let views: Vec<_> = operands.map(|operand| &operand.view).collect();
+    Some(effort(&step.primitive, &views))
 }
 
 pub fn on_host(model: &Model) {
@@ -189,7 +177,7 @@ fn run_briefly(session: &mut tightfit::Session, inputs: &[(&str, &Tensor<'_>)]) 
 }
 
 /// A weight file in external flash.
-struct Flash<'a>(&'a [u8]);
+pub struct Flash<'a>(pub &'a [u8]);
 
 impl WeightSource for Flash<'_> {
     type Error = ();

@@ -4,7 +4,7 @@
 
 #[path = "../../src/bin/tightfit/place/cells.rs"]
 mod cells;
-mod execute;
+pub mod execute;
 pub mod mutate;
 mod panics;
 #[path = "../../src/bin/tightfit/place/table.rs"]

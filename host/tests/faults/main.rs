@@ -3,6 +3,7 @@
 mod corpus;
 #[cfg(unix)]
 mod external;
+mod forged;
 #[path = "../../fuzz/src/mod.rs"]
 mod fuzz;
 mod limits;

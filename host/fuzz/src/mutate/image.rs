@@ -18,19 +18,34 @@ pub fn image(file: &mut Vec<u8>, random: &mut Rng) {
 }
 
 fn changed_image(file: &[u8], random: &mut Rng) -> Option<Vec<u8>> {
+    rewritten(file, |header, sections| {
+        if random.u8(..4) == 0 {
+            let (_, list) = pick(sections, random)?;
+            return change_record(list, random, change_varint);
+        }
+        change_record(schedule(sections)?, random, |block, random| {
+            change_block(block, header, random)
+        })
+    })
+}
+
+/// The kind and the contents of each.
+pub type Sections = Vec<(u32, Vec<u8>)>;
+
+pub fn schedule(sections: &mut Sections) -> Option<&mut Vec<u8>> {
+    let is_schedule = |(kind, _): &&mut (u32, _)| *kind == Section::Blocks as u32;
+    sections.iter_mut().find(is_schedule).map(|(_, list)| list)
+}
+
+/// The image after `change`, with its directory and checksum put right.
+pub fn rewritten(
+    file: &[u8],
+    change: impl FnOnce(&mut Header, &mut Sections) -> Option<()>,
+) -> Option<Vec<u8>> {
     let mut header = Header::read(file).ok()?;
     let (program, weights) = file.split_at_checked(header.program_bytes as usize)?;
     let mut sections = sections(program, header.sections.into())?;
-    if random.u8(..4) == 0 {
-        let (_, list) = pick(&mut sections, random)?;
-        change_record(list, random, change_varint)?;
-    } else {
-        let is_schedule = |(kind, _): &&mut (u32, _)| *kind == Section::Blocks as u32;
-        let (_, blocks) = sections.iter_mut().find(is_schedule)?;
-        change_record(blocks, random, |block, random| {
-            change_block(block, &mut header, random)
-        })?;
-    }
+    change(&mut header, &mut sections)?;
     let mut changed = vec![0; HEADER_BYTES];
     let mut start = HEADER_BYTES + sections.len() * DIRECTORY_ENTRY_BYTES;
     for (kind, contents) in &sections {
@@ -49,8 +64,7 @@ fn changed_image(file: &[u8], random: &mut Rng) -> Option<Vec<u8>> {
     Some(changed)
 }
 
-/// The kind and the contents of each.
-fn sections(program: &[u8], count: usize) -> Option<Vec<(u32, Vec<u8>)>> {
+fn sections(program: &[u8], count: usize) -> Option<Sections> {
     let directory = program
         .get(HEADER_BYTES..)?
         .get(..count * DIRECTORY_ENTRY_BYTES)?;
@@ -81,7 +95,7 @@ fn change_record(
     Some(())
 }
 
-fn encode_list(records: impl IntoIterator<Item = impl serde::Serialize>) -> Vec<u8> {
+pub fn encode_list(records: impl IntoIterator<Item = impl serde::Serialize>) -> Vec<u8> {
     let mut list = Vec::new();
     for record in records {
         put_framed(&postcard::to_allocvec(&record).unwrap(), &mut list);
@@ -90,13 +104,17 @@ fn encode_list(records: impl IntoIterator<Item = impl serde::Serialize>) -> Vec<
 }
 
 fn change_block(block: &mut Vec<u8>, header: &mut Header, random: &mut Rng) -> Option<()> {
-    let Block::Loop { trips, steps } = decode(block).ok()? else {
+    let Block::Loop { mut trips, steps } = decode(block).ok()? else {
         return change_varint(block, random);
     };
     let mut steps = encode_list(steps.iter());
-    change_record(&mut steps, random, |step, random| {
-        change_step(step, header, random)
-    })?;
+    if random.u8(..16) == 0 {
+        trips = changed_size(trips, random)?;
+    } else {
+        change_record(&mut steps, random, |step, random| {
+            change_step(step, header, random)
+        })?;
+    }
     let steps = List::new(&steps);
     *block = postcard::to_allocvec(&Block::Loop { trips, steps }).ok()?;
     Some(())

@@ -3,7 +3,7 @@
 //! A changed byte seldom gives a large or negative number, which needs more bytes than the small
 //! one that it replaces, and so a new length for everything around it.
 
-mod image;
+pub mod image;
 mod protobuf;
 
 use fastrand::Rng;
