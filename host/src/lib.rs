@@ -31,6 +31,7 @@ mod compiler;
 pub mod cuda;
 mod error;
 mod files;
+mod headroom;
 mod model;
 mod options;
 mod placement;

@@ -16,7 +16,11 @@ use crate::{
     Error, Result, Tensor,
     error::error,
     files::{MappedFile, refuse_failed_download},
+    headroom,
 };
+
+/// The index of a safetensors file is JSON, which is decoded into several tables at once.
+const DECODED_PER_INDEX_BYTE: usize = 32;
 
 /// A read-only file, mapped once however often and by whatever path it is opened.
 ///
@@ -105,6 +109,14 @@ impl WeightFile {
     }
 
     fn index(&self) -> Result<&(usize, Metadata)> {
+        // Outside the cell, since a refusal may not last.
+        if self.index.get().is_none() {
+            let stated = self.file.first_chunk().map(|&it| u64::from_le_bytes(it));
+            let length = stated.filter(|&length| length < self.file.len() as u64);
+            let bytes = (length.unwrap_or(0) as usize).saturating_mul(DECODED_PER_INDEX_BYTE);
+            let task = format_args!("list the tensors of {}", self.path.display());
+            headroom::require(bytes, task)?;
+        }
         let read = || {
             refuse_failed_download(&self.file)
                 .map_err(|cause| cause.within(self.path.display()))?;

@@ -65,7 +65,7 @@ impl Copies {
             "its functions or sequences expand to too many nodes, over the limit of {MOST_COPIED_BYTES} bytes; \
              export it without them"
         );
-        Ok(())
+        super::appetite::to_copy(self.0.get(), bytes)
     }
 }
 

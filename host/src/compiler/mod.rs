@@ -2,6 +2,7 @@
 //!
 //! It knows nothing of sessions, and they know only the images that it writes.
 
+mod appetite;
 mod dim;
 mod effort;
 mod fold;
@@ -69,6 +70,7 @@ impl Scheduled {
             avoids_copies: options.opt_level > OptLevel::None,
             io_in_arena: options.io_in_arena,
         };
+        appetite::to_lower(&graph)?;
         let program = lower::lower(&graph, &graph.results(), settings);
         Ok(Self {
             graph,
@@ -84,6 +86,7 @@ impl Scheduled {
     }
 
     pub(crate) fn offers(self) -> Result<Vec<Offer>> {
+        appetite::to_plan(&self.program, &self.options)?;
         Ok(Planner::new(&self.graph, self.program, &self.options, false)?.offers())
     }
 
@@ -105,10 +108,12 @@ impl Scheduled {
             bandings,
             options,
         } = self;
+        appetite::to_plan(&program, &options)?;
         let planner = Planner::new(&graph, program, &options, is_separate)?;
         let placed = planner.plan(&bandings)?;
         let has_choice = options.target == Target::Cuda && options.budget.is_some();
         let choices = (has_choice && bandings.is_empty()).then(|| planner.for_device());
+        appetite::to_write(&placed.arranged.program)?;
         let weights = store.add(&graph, &placed.arranged.program)?;
         let mut planned = writer::Planned {
             graph,
@@ -142,6 +147,7 @@ impl writer::Planned {
 
     /// The program's bytes, which the checker has replayed, or else has left for the first run.
     pub(crate) fn finish(&self, store: &WeightStore, weight_file: Option<&str>) -> Result<Vec<u8>> {
+        appetite::to_write(&self.placed.arranged.program)?;
         let program = self.write(store, weight_file, false)?;
         let blame = |cause: Error| {
             Error::new(crate::ErrorKind::Internal, cause).within("the compiler made a faulty plan")

@@ -10,6 +10,10 @@ use super::{
     folder::{MAX_LINKS, folder_of},
     unnamed,
 };
+use crate::{error::advised, headroom};
+
+/// Far more than a buffer and some paths take, since a heap grows in steps of up to this.
+const WORKING_BYTES: usize = 1 << 20;
 
 /// Replaces the file at `path` with what `write` writes, or leaves it whole on any failure.
 ///
@@ -36,6 +40,11 @@ impl Staged {
         path: &Path,
         write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
     ) -> io::Result<Self> {
+        // An abort from here to the last rename could leave a temporary, or files that do not match.
+        if !headroom::is_granted(WORKING_BYTES) {
+            let cause = format_args!("the system refused {WORKING_BYTES} bytes");
+            return Err(advised(io::ErrorKind::OutOfMemory, cause, headroom::REMEDY));
+        }
         let target = match Destination::of(path)? {
             Destination::File(target) => target,
             Destination::Stream(stream) => {
@@ -143,7 +152,7 @@ fn fill(
 }
 
 fn cannot_create_in(folder: &Path, cause: &io::Error) -> io::Error {
-    crate::error::advised(
+    advised(
         cause.kind(),
         format_args!("cannot create a file in `{}`: {cause}", folder.display()),
         "choose a folder that exists and is writable",

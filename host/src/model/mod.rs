@@ -21,6 +21,7 @@ use crate::{
     compiler::{Banding, Offer, Scheduled, Source, WeightStore},
     error::{ensure, error},
     files::{Access, FileId, MappedFile, Registry, shared_bytes},
+    headroom,
     tensor::AlignedBytes,
 };
 
@@ -143,6 +144,7 @@ impl Model {
     /// A model that shares a weight file takes all of that file with it.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.require_settled_structure()?;
+        headroom::require(self.0.program.len(), "write the image")?;
         let (mut header, mut program) = (self.0.header, self.0.program.to_vec());
         ensure!(
             self.image()
@@ -237,6 +239,7 @@ impl Model {
     /// ```
     pub fn bill(&self, lengths: &[(&str, usize)], workers: Workers) -> Result<Bill> {
         self.require_compiled()?;
+        headroom::to_trace(&self.image())?;
         Bill::of(&self.image(), lengths, workers)
     }
 

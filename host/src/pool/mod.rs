@@ -15,7 +15,7 @@ use std::{fmt, io};
 use tightfit_core::{Pool, Workers};
 
 use crate::sync::thread::{self, JoinHandle};
-use crate::{Error, Result, error::error};
+use crate::{Error, Result, error::error, headroom};
 use gate::Gate;
 use spin::Spin;
 use state::MAX_HELPERS;
@@ -75,6 +75,10 @@ impl ThreadPool {
             helpers: Vec::with_capacity(helpers),
         };
         for rank in 0..helpers {
+            // A thread that gets its stack, and then no memory to start with, aborts the process.
+            headroom::require(STACK_BYTES, "run one more").map_err(|cause| {
+                cause.within(format_args!("cannot start {} threads", workers.get()))
+            })?;
             let gate = Arc::clone(&pool.gate);
             let helper = thread::Builder::new()
                 .name(format!("tightfit-{}", rank + 1))

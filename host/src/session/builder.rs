@@ -187,6 +187,7 @@ impl SessionBuilder {
             runs: Arc::default(),
         };
         let arena = self.arena.unwrap_or_default();
+        Session::require_headroom(&image, placement)?;
         Ok(Session {
             device,
             ..Session::new(self.model, engine, arena, placement)

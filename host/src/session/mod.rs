@@ -14,7 +14,7 @@ mod run;
 
 use std::fmt;
 
-use tightfit_core::{Dimension, LazyTensor, Plan};
+use tightfit_core::{Dimension, Image, LazyTensor, Plan};
 
 use self::{
     activations::Activations,
@@ -27,6 +27,7 @@ use crate::{
     Arena, Model, Placement, Result, Tensor,
     bill::{Timeline, worst_case_table},
     error::{ensure, error},
+    headroom,
     tensor::measure,
 };
 
@@ -84,6 +85,17 @@ pub struct Session {
 }
 
 impl Session {
+    /// For what [`new`](Self::new) allocates.
+    fn require_headroom(image: &Image<'_>, placement: Placement) -> Result<()> {
+        if placement != Placement::Planned {
+            headroom::to_trace(image)?;
+        }
+        let ports = image.inputs().count() + image.outputs().count();
+        let states = ports.saturating_mul(2 * size_of::<(PortState, LazyTensor<'_>)>());
+        let table = image.table_len().saturating_mul(size_of::<i64>());
+        headroom::require(states.saturating_add(table), "start a session")
+    }
+
     fn new(model: Model, engine: Engine, arena: Arena, placement: Placement) -> Self {
         let image = model.image();
         let table = worst_case_table(&image);

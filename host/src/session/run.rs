@@ -15,6 +15,7 @@ use crate::{
     Error, Result, Tensor,
     checker::check_plan,
     error::{ensure, error},
+    headroom,
 };
 
 pub(super) type Given<'g> = &'g [(&'g str, &'g Tensor<'g>)];
@@ -87,6 +88,9 @@ impl Session {
     ) -> Result<()> {
         check_names(&self.outputs, "output", bound.iter().map(|(name, _)| *name))?;
         self.follow_structure(given)?;
+        if self.needs_check {
+            headroom::to_trace(&self.model.image())?;
+        }
         self.start_carried(given)?;
         let image = self.model.image();
         let mut descriptors = std::mem::take(&mut self.descriptors);

@@ -3,6 +3,8 @@
 mod bench;
 mod compile;
 mod data_sets;
+#[cfg(unix)]
+mod exhaustion;
 mod flags;
 mod inputs;
 mod page;

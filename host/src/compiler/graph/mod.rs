@@ -284,6 +284,7 @@ impl Graph {
         shape: Vec<Dim>,
     ) -> Result<Value> {
         self.allowance.check_operations(self.nodes.len())?;
+        super::appetite::to_grow(self.nodes.len())?;
         self.check_shape(dtype, &shape)?;
         let is_fixed = |dims: &[Dim]| dims.iter().all(|dim| dim.known().is_some());
         let op_is_fixed = match &op {

@@ -7,8 +7,11 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::proto;
 use crate::{
-    Error, Result,
-    compiler::limits::{MOST_DESCRIPTION_BYTES, check_nodes},
+    Result,
+    compiler::{
+        appetite,
+        limits::{MOST_DESCRIPTION_BYTES, check_nodes},
+    },
     error::ensure,
 };
 
@@ -83,16 +86,9 @@ struct Census {
 pub(super) fn check(file: &[u8], part: Part) -> Result<()> {
     let mut census = Census::default();
     census.count(file, part, 0)?;
-    // prost aborts when an allocation fails, so one of the same size is tried first. A list that
-    // grows may take twice what it holds.
-    let bytes = census
-        .bytes
-        .saturating_add(census.element_bytes)
-        .saturating_mul(2);
-    let mut trial = Vec::<u8>::new();
-    let granted = trial.try_reserve_exact(bytes);
-    std::hint::black_box(trial);
-    granted.map_err(|_| Error::out_of_memory(bytes))
+    // prost aborts when an allocation fails.
+    let bytes = census.bytes.saturating_add(census.element_bytes);
+    appetite::to_decode(bytes, census.nodes)
 }
 
 impl Census {

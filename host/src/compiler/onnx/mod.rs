@@ -53,6 +53,7 @@ impl proto::Node {
 
 pub(super) fn import(source: &Source, options: &CompileOptions) -> Result<Graph> {
     let model = &source.graph;
+    super::appetite::to_import(model.node_count())?;
     let nodes = needed_nodes(model, &[])?;
     let default = source.opsets.iter().find(|opset| is_default(&opset.domain));
     let opset = default.map_or(*OPSETS.end(), |opset| opset.version);
