@@ -93,7 +93,10 @@ impl<'a, T: Pod> Span<'a, T> {
 
     #[inline(always)]
     pub fn get(self, index: usize) -> T {
-        self.array::<1>(index)[0]
+        // In this form the compiler drops the check from a loop up to the length.
+        assert!(index < self.len, "inside the span");
+        // SAFETY: just checked.
+        unsafe { self.array_unchecked::<1>(index)[0] }
     }
 
     #[inline(always)]

@@ -51,7 +51,16 @@ fn compute_portably<K: Kernel + Rules, E>(
     let own = rest.get_mut(..needs.per_worker()).ok_or(Stop::Malformed)?;
     shared.fill(0);
     kernel
-        .compute(Fallback::new(), call, units, TaskScratch { shared, own })
+        .compute(
+            Fallback::new(),
+            call,
+            units,
+            TaskScratch {
+                shared,
+                own,
+                last_unit: None,
+            },
+        )
         .map_err(Stop::Fault)
 }
 

@@ -90,6 +90,8 @@ pub struct TaskScratch<'a> {
     pub shared: &'a [u8],
     /// Holds whatever the last task left.
     pub own: &'a mut [u8],
+    /// Where that task ended, if it was of the same call.
+    pub last_unit: Option<usize>,
 }
 
 /// The arithmetic behind the primitives; `tightfit-kernels` implements it. Its methods are

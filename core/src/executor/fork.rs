@@ -46,7 +46,7 @@ impl<K: Kernels> Executor<'_, K> {
         {
             return None;
         }
-        let run_lane = |lane: Range<usize>, own: &mut [u8]| {
+        let run_lane = |lane: Range<usize>, own: &mut [u8], _| {
             let mut records = lanes
                 .iter()
                 .nth(lane.start)

@@ -55,18 +55,27 @@ impl<K: Kernels> Executor<'_, K> {
             .min(with_slots)
             .min(worth_waking)
             .min(work.units);
-        let compute = |units, own: &mut [u8]| {
+        let compute = |units, own: &mut [u8], last_unit| {
             let own = &mut own[..needs.per_worker()];
-            self.kernels
-                .compute(primitive, call, units, TaskScratch { shared, own })
+            self.kernels.compute(
+                primitive,
+                call,
+                units,
+                TaskScratch {
+                    shared,
+                    own,
+                    last_unit,
+                },
+            )
         };
         let result = if workers > 1 && is_race_free(primitive.rules(), call) {
             let tasks = workers
                 .saturating_mul(self.tasks_per_worker.get())
                 .min(work.units);
             let start = |task: usize| (task as u128 * work.units as u128 / tasks as u128) as usize;
-            let task = |numbers: Range<usize>, own: &mut [u8]| {
-                compute(start(numbers.start)..start(numbers.end), own)
+            let task = |numbers: Range<usize>, own: &mut [u8], last: Option<usize>| {
+                let last_unit = last.map(|last| start(last + 1) - 1);
+                compute(start(numbers.start)..start(numbers.end), own, last_unit)
             };
             let counts = (Workers::new(workers), Tasks::new(tasks));
             // SAFETY: tasks get different units, so by the promise of `Kernels` they write
@@ -74,7 +83,7 @@ impl<K: Kernels> Executor<'_, K> {
             // showed that no other task reads them.
             unsafe { spread(self.pool, counts, (slots, layout.per_worker()), true, &task) }
         } else {
-            compute(0..work.units, slots)
+            compute(0..work.units, slots, None)
         };
         result.map_err(|fault| RunError::Fault { step, fault })
     }

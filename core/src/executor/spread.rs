@@ -25,7 +25,7 @@ impl<T> Shared<T> {
 
 /// Gives `task` each number below `tasks` once, several at a time if it `merges` them, and stops
 /// early after an error. `scratch` is cut into `workers` slots of `slot_bytes`, however many
-/// threads the pool sends.
+/// threads the pool sends. With its slot, `task` is told the last number that had it.
 ///
 /// # Safety
 ///
@@ -35,7 +35,7 @@ pub(super) unsafe fn spread<E: Send>(
     (workers, tasks): (Workers, Tasks),
     (scratch, slot_bytes): (&mut [u8], usize),
     merges: bool,
-    task: &impl Fn(Range<usize>, &mut [u8]) -> Result<(), E>,
+    task: &impl Fn(Range<usize>, &mut [u8], Option<usize>) -> Result<(), E>,
 ) -> Result<(), E> {
     assert!(slot_bytes <= scratch.len() / workers.get());
     let (free_slots, queue) = (Slots::new(workers), TaskQueue::new(workers, tasks));
@@ -48,12 +48,14 @@ pub(super) unsafe fn spread<E: Send>(
         // SAFETY: the slot lies inside `scratch`, and its number is handed out only once.
         let own =
             unsafe { slice::from_raw_parts_mut(slots.get().add(slot * slot_bytes), slot_bytes) };
+        let mut last = None;
         for numbers in queue
             .claims(slot, merges)
             .take_while(|_| !failed.load(Relaxed))
         {
+            let before = last.replace(numbers.end - 1);
             // Only the first failure reaches the cell.
-            if let Err(cause) = task.get()(numbers, own)
+            if let Err(cause) = task.get()(numbers, own, before)
                 && !failed.swap(true, Relaxed)
             {
                 error.get().set(Some(cause));
@@ -93,8 +95,10 @@ mod tests {
             let mut scratch = [0u8; 24];
             let base = scratch.as_ptr().addr();
             let seen = Mutex::new(Vec::new());
-            let task = |numbers: Range<usize>, own: &mut [u8]| {
+            let task = |numbers: Range<usize>, own: &mut [u8], last: Option<usize>| {
                 let slot = own.as_ptr().addr() - base;
+                assert_eq!(last.map_or(0, |last| last + 1), own[0].into());
+                own[0] = numbers.end as u8;
                 seen.lock()
                     .unwrap()
                     .extend(numbers.map(|number| (number, slot)));
@@ -114,7 +118,7 @@ mod tests {
 
     #[test]
     fn an_error_on_any_thread_comes_back() {
-        let task = |numbers: Range<usize>, _: &mut [u8]| {
+        let task = |numbers: Range<usize>, _: &mut [u8], _| {
             if numbers == (37..38) { Err(37) } else { Ok(()) }
         };
         let counts = (Workers::new(4), Tasks::new(100));

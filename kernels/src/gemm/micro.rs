@@ -5,7 +5,7 @@
 #![allow(unsafe_code)]
 
 use fearless_simd::prelude::*;
-use tightfit_core::internal::{PANEL, Span, TILE_ROWS};
+use tightfit_core::internal::{PANEL, Span};
 
 use crate::vector::{Vector, lanes, load_unchecked, prefetch, splat};
 
@@ -23,14 +23,13 @@ pub(crate) const fn most_vectors<S: Simd>() -> usize {
     }
 }
 
-/// The steps in one turn of the inner loop, which has one prefetch. A narrow tile has no loads to
-/// spare for more, and older processors decode too few instructions a cycle for so short a loop.
+/// The steps in one turn of the inner loop, which has one prefetch. Processors with only AVX2 decode
+/// too few instructions a cycle for so short a loop.
 const fn unroll<S: Simd>(height: usize, width: usize) -> usize {
-    match (lanes::<S>(), height * width) {
-        (8, 8..) => 4,
-        (PANEL, _) if height == TILE_ROWS && width < 3 => 4,
-        (PANEL, 18) => 2,
-        _ => 1,
+    if lanes::<S>() == 8 && height * width >= 8 {
+        4
+    } else {
+        1
     }
 }
 

@@ -37,7 +37,7 @@ impl Kernel for QuantisedConv {
         scratch: TaskScratch<'_>,
     ) -> Result<(), Fault> {
         if let Some(product) = staged::conv::product(self, call) {
-            return staged::conv::compute(simd, self, &product, units, scratch.own);
+            return staged::conv::compute(simd, self, &product, units, scratch);
         }
         let taps = Taps::new(&self.window, self.transposed, call);
         for pixel in taps::pixels(call, units) {

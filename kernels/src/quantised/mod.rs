@@ -25,7 +25,7 @@ mod taps;
 mod total;
 mod vectors;
 #[cfg(target_arch = "x86_64")]
-mod x86;
+pub(crate) mod x86;
 
 use tightfit_core::{
     DType,

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The staged lines should stay in the second-level cache while the panels pass by.
-const BLOCK_BYTES: usize = 256 * 1024;
+const BLOCK_BYTES: usize = 288 * 1024;
 const MOST_LINES: usize = 11 * Staging::TILE;
 /// The scratch of a product whose depth has no bound is sized for this.
 const UNBOUNDED_DEPTH: usize = 16 * 1024;

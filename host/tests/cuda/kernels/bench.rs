@@ -112,6 +112,7 @@ impl Case {
         let [shared, mut own] = [rules.scratch().shared(), rules.scratch().per_worker()]
             .map(|bytes| vec![0u64; bytes / 8 + 1]);
         let scratch = TaskScratch {
+            last_unit: None,
             shared: bytemuck::cast_slice(&shared),
             own: bytemuck::cast_slice_mut(&mut own),
         };

@@ -5,7 +5,7 @@ use core::ops::Range;
 use fearless_simd::prelude::*;
 use tightfit_core::{
     DType, Fault,
-    internal::{Call, PANEL, QUAD, QuantisedConv, Staging},
+    internal::{Call, PANEL, QUAD, QuantisedConv, Staging, TaskScratch},
 };
 
 use super::{BUNDLE, Format, Product, Unit};
@@ -44,16 +44,22 @@ pub(in crate::quantised) fn compute<S: Simd>(
     conv: &QuantisedConv,
     product: &Product<'_>,
     units: Range<usize>,
-    scratch: &mut [u8],
+    scratch: TaskScratch<'_>,
 ) -> Result<(), Fault> {
     let zero = conv.panels.input_zero as u8 ^ product.flip();
-    product.run(simd, zero, units, scratch, &|unit| {
-        simd.vectorize(
-            #[inline(always)]
-            || finish(simd, conv, product.call, unit),
-        );
-        Ok(())
-    })
+    product.run(
+        simd,
+        zero,
+        units,
+        (scratch.own, scratch.last_unit),
+        &|unit| {
+            simd.vectorize(
+                #[inline(always)]
+                || finish(simd, conv, product.call, unit),
+            );
+            Ok(())
+        },
+    )
 }
 
 #[inline(always)]

@@ -222,13 +222,14 @@ impl<'a> Product<'a> {
         }
     }
 
-    /// Hands each unit to `finish`. The padding reads the unsigned `zero`.
+    /// Hands each unit to `finish`. The padding reads the unsigned `zero`. The scratch still holds
+    /// the block of its last unit.
     pub(crate) fn run<S: Simd>(
         &self,
         simd: S,
         zero: u8,
         units: Range<usize>,
-        scratch: &mut [u8],
+        (scratch, last_unit): (&mut [u8], Option<usize>),
         finish: &dyn Fn(Unit<'_>) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
         let (split, source, pitch) = (self.split(), Source::new(self, zero), self.staging.pitch());
@@ -239,14 +240,17 @@ impl<'a> Product<'a> {
         let mut sums = TileSums([[[0; PANEL]; BUNDLE]; TILE]);
         let places: &mut [Place] =
             bytemuck::cast_slice_mut(&mut places[..self.block * size_of::<Place>()]);
+        let mut staged_block = last_unit.map(|unit| unit / split.bundles);
         for (block, bundles) in blocks_of(units, split.bundles) {
             let lines = split.block(block);
             let places = &mut places[..lines.len()];
-            simd.vectorize(
-                #[inline(always)]
-                || source.stage(&split.lines, lines.start, places, staged),
-            );
-            staged[lines.len() * pitch..][..spare * pitch].fill(0x80);
+            if staged_block.replace(block) != Some(block) {
+                simd.vectorize(
+                    #[inline(always)]
+                    || source.stage(&split.lines, lines.start, places, staged),
+                );
+                staged[lines.len() * pitch..][..spare * pitch].fill(0x80);
+            }
             let patches = Patches {
                 quads: Span::new(staged).cast(),
                 pitch: pitch / QUAD,

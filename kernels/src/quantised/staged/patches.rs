@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use tightfit_core::internal::{Index, Lines, ROW_AXIS, Slide, Span, View};
+use tightfit_core::internal::{Index, Lines, ROW_AXIS, Slide, Span};
 
 use super::{Format, Place, Product};
 use crate::quantised::taps::Taps;
@@ -66,7 +66,8 @@ impl<'a> Source<'a> {
             .checked_sub(1)
             .filter(|&axis| !rolls(axis));
         let (along, pitch) = (axis.map_or(1, |axis| lines.counts()[axis]), staging.pitch());
-        let pitch_in = |view: &View| axis.map_or(0, |axis| view.strides[axis]);
+        let [data_step, output_step, residual_step] =
+            views.map(|view| axis.map_or(0, |axis| view.strides[axis]));
         let mut done = 0;
         while done < places.len() {
             let (line, count) = (
@@ -75,14 +76,14 @@ impl<'a> Source<'a> {
             );
             let [output, other] = [call.output.view.offset(&line), residual.offset(&line)];
             for (number, place) in places[done..done + count].iter_mut().enumerate() {
-                place.output = (output + number * pitch_in(call.output.view)) as u64;
-                place.residual = (other + number * pitch_in(residual)) as u64;
+                place.output = (output + number * output_step) as u64;
+                place.residual = (other + number * residual_step) as u64;
             }
             // What follows each patch, up to a whole quad, meets weights of zero.
             if staging.patch > 0 {
                 self.fill(
                     line,
-                    pitch_in(views[0]),
+                    data_step,
                     &mut staged[done * pitch..][..count * pitch],
                 );
             }

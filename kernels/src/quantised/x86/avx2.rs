@@ -7,12 +7,12 @@ use core::arch::x86_64::*;
 
 use bytemuck::cast;
 use fearless_simd::{Avx2, kernel};
-use tightfit_core::internal::{PANEL, Span};
+use tightfit_core::internal::{Narrowing, PANEL, Span, Staging};
 
 use super::tile_lines;
 use crate::{
     gemm::micro::Prefetch,
-    quantised::staged::{LineSums, Patches, Weights},
+    quantised::staged::{BUNDLE, LineSums, Patches, Weights},
 };
 
 /// Its sums take half of the registers.
@@ -204,5 +204,35 @@ kernel!(
             sums[half] = _mm256_add_epi32(sums[half], products);
         }
         cast(sums)
+    }
+);
+
+kernel!(
+    #[inline(always)]
+    pub(super) fn rounded_line(
+        _avx2: Avx2,
+        floats: [[f32; PANEL]; BUNDLE],
+        narrowing: Narrowing,
+    ) -> [u8; Staging::COLUMNS] {
+        let Narrowing { zero, low, high } = narrowing;
+        let high = _mm256_set1_ps(high.wrapping_sub(zero) as f32);
+        let mut words = [_mm256_setzero_si256(); BUNDLE];
+        for (words, floats) in words.iter_mut().zip(floats) {
+            let [first, second]: [__m256; 2] = cast(floats);
+            let first = _mm256_cvtps_epi32(_mm256_min_ps(high, first));
+            let second = _mm256_cvtps_epi32(_mm256_min_ps(high, second));
+            *words = _mm256_adds_epi16(
+                _mm256_packs_epi32(first, second),
+                _mm256_set1_epi16(zero as i16),
+            );
+        }
+        let mut halves = [_mm256_setzero_si256(); 2];
+        for (half, bytes) in halves.iter_mut().enumerate() {
+            let packed = _mm256_packs_epi16(words[2 * half], words[2 * half + 1]);
+            let packed = _mm256_max_epi8(packed, _mm256_set1_epi8(low as i8));
+            // Packing works within each half of a register.
+            *bytes = _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+        }
+        cast(halves)
     }
 );

@@ -4,7 +4,7 @@ use core::arch::x86_64::*;
 
 use bytemuck::cast;
 use fearless_simd::{Avx512, kernel};
-use tightfit_core::internal::{PANEL, Staging};
+use tightfit_core::internal::{Narrowing, PANEL, Staging};
 
 use super::tile_lines;
 use crate::{
@@ -116,5 +116,33 @@ kernel!(
             _mm512_srli_epi64::<31>(even),
             odd,
         ))
+    }
+);
+
+kernel!(
+    #[inline(always)]
+    pub(super) fn rounded_line(
+        _avx512: Avx512,
+        floats: [[f32; PANEL]; BUNDLE],
+        narrowing: Narrowing,
+    ) -> [u8; Staging::COLUMNS] {
+        let Narrowing { zero, low, high } = narrowing;
+        let high = _mm512_set1_ps(high.wrapping_sub(zero) as f32);
+        let mut words = [_mm512_setzero_si512(); 2];
+        for (half, words) in words.iter_mut().enumerate() {
+            let first = _mm512_cvtps_epi32(_mm512_min_ps(high, cast(floats[2 * half])));
+            let second = _mm512_cvtps_epi32(_mm512_min_ps(high, cast(floats[2 * half + 1])));
+            *words = _mm512_adds_epi16(
+                _mm512_packs_epi32(first, second),
+                _mm512_set1_epi16(zero as i16),
+            );
+        }
+        let bytes = _mm512_max_epi8(
+            _mm512_packs_epi16(words[0], words[1]),
+            _mm512_set1_epi8(low as i8),
+        );
+        // Packing works within each quarter of a register.
+        let order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+        cast(_mm512_permutexvar_epi32(order, bytes))
     }
 );
