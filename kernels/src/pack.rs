@@ -8,13 +8,17 @@ use core::ops::Range;
 use fearless_simd::Simd;
 use tightfit_core::{
     Fault,
-    internal::{Call, PANEL, Pack, TaskScratch, Work},
+    internal::{Call, PANEL, Pack, Span, SpanMut, TaskScratch, Work},
 };
 
-use crate::kernel::Kernel;
+use crate::{kernel::Kernel, transpose::transpose};
+
+/// The lines that are transposed and then flushed, while they are still in the cache.
+const STRETCH: usize = 256;
 
 impl Kernel for Pack {
     const MOST_INPUTS: usize = 1;
+    const TAKES_AVX512: bool = true;
 
     fn work(&self, call: &Call<'_>) -> Work {
         work(call)
@@ -22,12 +26,15 @@ impl Kernel for Pack {
 
     fn compute<S: Simd>(
         &self,
-        _: S,
+        simd: S,
         call: &Call<'_>,
         units: Range<usize>,
         _: TaskScratch<'_>,
     ) -> Result<(), Fault> {
-        compute(call, units);
+        simd.vectorize(
+            #[inline(always)]
+            || compute(simd, call, units),
+        );
         Ok(())
     }
 }
@@ -40,7 +47,8 @@ fn work(call: &Call<'_>) -> Work {
     }
 }
 
-fn compute(call: &Call<'_>, units: Range<usize>) {
+#[inline(always)]
+fn compute<S: Simd>(simd: S, call: &Call<'_>, units: Range<usize>) {
     let (input, output) = (call.inputs[0], call.output);
     let (source, target) = (input.bytes.cast::<f32>(), output.bytes.cast::<f32>());
     let (groups, stride) = (input.view.rank() - 2, input.view.line_stride());
@@ -55,33 +63,57 @@ fn compute(call: &Call<'_>, units: Range<usize>) {
         let count = if rolls {
             1
         } else {
-            lines.left_along(groups + 1, &line).min(units.end - done)
+            lines
+                .left_along(groups + 1, &line)
+                .min(units.end - done)
+                .min(STRETCH)
         };
         let from = input.view.offset(&line[..groups]) + depth * from_pitch + left * stride;
         let to = output.view.offset(&line);
-        for step in 0..count {
-            let (start, mut packed) = (from + step * from_pitch, [0.0; PANEL]);
-            if stride == 1 && width == PANEL {
-                packed = source.array(start);
-            } else {
-                for (column, element) in packed[..width].iter_mut().enumerate() {
-                    *element = source.get(start + column * stride);
-                }
+        let (source, target) = (source.skip(from), target.skip(to));
+        // Firmware would only grow.
+        if !cfg!(target_os = "none") && from_pitch == 1 && width == PANEL && count > 1 {
+            transpose(
+                simd,
+                (source, stride),
+                (target, to_pitch),
+                [PANEL, count],
+                false,
+            );
+            for place in (0..count).map(|step| step * to_pitch) {
+                store(target, place, target.array(place));
             }
-            for weight in &mut packed {
-                *weight = flushed(*weight);
+        } else {
+            for step in 0..count {
+                store(
+                    target,
+                    step * to_pitch,
+                    gather(source, step * from_pitch, stride, width),
+                );
             }
-            target.set_array(to + step * to_pitch, packed);
         }
         done += count;
     }
 }
 
 #[inline(always)]
-fn flushed(weight: f32) -> f32 {
-    if weight.abs() < f32::MIN_POSITIVE {
-        0f32.copysign(weight)
-    } else {
-        weight
+fn gather(source: Span<'_, f32>, start: usize, stride: usize, width: usize) -> [f32; PANEL] {
+    if stride == 1 && width == PANEL {
+        return source.array(start);
     }
+    let mut line = [0.0; PANEL];
+    for (column, element) in line[..width].iter_mut().enumerate() {
+        *element = source.get(start + column * stride);
+    }
+    line
+}
+
+#[inline(always)]
+fn store(target: SpanMut<'_, f32>, place: usize, mut line: [f32; PANEL]) {
+    for weight in &mut line {
+        if weight.abs() < f32::MIN_POSITIVE {
+            *weight = 0f32.copysign(*weight);
+        }
+    }
+    target.set_array(place, line);
 }

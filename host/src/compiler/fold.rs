@@ -204,9 +204,9 @@ fn run<'a>(
         .folding_arena
         .allocate(scratch.unwrap_or(usize::MAX))?;
     // The portable kernels, so that an image does not depend on the machine that compiled it. Every
-    // machine copies alike.
+    // machine copies and packs alike.
     let cpu = match step.primitive {
-        Primitive::Copy(_) => Cpu::detect(),
+        Primitive::Copy(_) | Primitive::Pack(_) => Cpu::detect(),
         _ => Cpu::portable(),
     };
     let ran = Executor::new(&cpu).run_alone(&step.name, &step.primitive, call, &mut scratch);

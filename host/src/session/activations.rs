@@ -75,11 +75,19 @@ impl Activations {
 
     /// The planned arena, taken now if it is not held already.
     pub(super) fn planned(&mut self, plan: &Plan<'_>) -> Result<&mut [u8]> {
-        let seen = self.largest * usize::from(plan.image().is_dynamic());
-        let held = self.planned.take().map_or_else(
-            || Ok::<_, crate::Error>(self.arena.allocate(plan.arena_bytes()?.max(seen))?),
-            Ok,
-        )?;
+        let image = plan.image();
+        let held = match self.planned.take() {
+            Some(held) => held,
+            None => {
+                let seen = self.largest * usize::from(image.is_dynamic());
+                let fresh = self.arena.allocate(plan.arena_bytes()?.max(seen))?;
+                // With symbols, a run may touch only the start of each slot.
+                if !image.is_dynamic() && image.symbols().next().is_none() {
+                    fresh.prefer_huge_pages();
+                }
+                fresh
+            }
+        };
         Ok(self.planned.insert(held))
     }
 

@@ -43,6 +43,12 @@ impl Allocation {
             claim,
         })
     }
+
+    /// For bytes that will all be used: far fewer page faults, and misses in translating addresses.
+    pub(crate) fn prefer_huge_pages(&self) {
+        #[cfg(target_os = "linux")]
+        super::system::prefer_huge_pages(self.start, self.length);
+    }
 }
 
 impl Deref for Allocation {

@@ -53,6 +53,20 @@ pub(super) unsafe fn discard(start: NonNull<u8>, bytes: usize) {
     }
 }
 
+/// Asks Linux to back the huge pages that lie wholly inside the range as such.
+#[cfg(target_os = "linux")]
+pub(super) fn prefer_huge_pages(start: NonNull<u8>, bytes: usize) {
+    /// The usual size. Where it is larger, the advice still covers nothing outside the range.
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = start.align_offset(HUGE_PAGE);
+    let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        let first = start.as_ptr().wrapping_add(skipped);
+        // SAFETY: this advice changes no contents and no access, and a refusal does no harm.
+        unsafe { libc::madvise(first.cast(), whole, libc::MADV_HUGEPAGE) };
+    }
+}
+
 /// # Safety
 /// The range is a whole reservation, and is never used again.
 pub(super) unsafe fn release(start: NonNull<u8>, bytes: usize) {

@@ -26,6 +26,19 @@ pub(super) struct Stagger<'a> {
     borders: &'a [u64],
 }
 
+/// An order of dropping, and where it leaves each buffer.
+#[derive(Default)]
+struct Pile {
+    order: Vec<usize>,
+    /// Each buffer's position in the order.
+    ranks: Vec<usize>,
+    offsets: Vec<u64>,
+    /// Those that may no longer rest where they would fall.
+    is_loose: Vec<bool>,
+    /// Kept for its memory: the highest offset that passes under each, and the lowest that clears it.
+    obstacles: Vec<(i64, u64)>,
+}
+
 /// Whether so many pairs are alive together that listing them would grow as the square of the steps.
 pub(super) fn is_crowded(requests: &[Request]) -> bool {
     const PAIRS_PER_BUFFER: usize = 64;
@@ -86,7 +99,7 @@ impl<'a> Stagger<'a> {
             .collect();
         let pairs = self.requests.len() + self.neighbours.iter().map(Vec::len).sum::<usize>();
         let rounds = effort / pairs.max(1) / starts.len();
-        let mut best = self.drop_in(&starts[0]);
+        let mut best = self.drop_in(starts[0].clone()).offsets;
         for order in starts {
             self.improve(order, rounds, goal, &mut best);
         }
@@ -105,29 +118,32 @@ impl<'a> Stagger<'a> {
     }
 
     /// Moves buffers near those that stick out, and keeps each move that is no worse.
-    fn improve(&self, mut order: Vec<usize>, rounds: usize, goal: u64, best: &mut Vec<u64>) {
+    fn improve(&self, order: Vec<usize>, rounds: usize, goal: u64, best: &mut Vec<u64>) {
         let excess = |offsets: &[u64]| {
             self.ends(offsets)
                 .map(|end| end.saturating_sub(goal))
                 .sum::<u64>()
         };
-        let (mut offsets, mut random) = (self.drop_in(&order), fastrand::Rng::with_seed(0));
+        let (mut pile, mut tried) = (self.drop_in(order), Pile::default());
+        let mut random = fastrand::Rng::with_seed(0);
         for _ in 0..=rounds {
-            if self.top(best) <= goal {
+            let least = self.top(best);
+            if least <= goal {
                 return;
             }
-            if self.top(&offsets) < self.top(best) {
-                best.clone_from(&offsets);
+            if self.top(&pile.offsets) < least {
+                best.clone_from(&pile.offsets);
                 continue;
             }
             // `u32`, so that the sequence is the same on 32-bit hosts.
             let mut below = |count: usize| random.u32(..count as u32) as usize;
-            let high: Vec<_> = self
-                .ends(&offsets)
-                .enumerate()
-                .filter(|&(_, end)| end > goal)
-                .collect();
-            let mut moved = high[below(high.len())].0;
+            let high = || {
+                let ends = self.ends(&pile.offsets).enumerate();
+                ends.filter_map(|(buffer, end)| (end > goal).then_some(buffer))
+            };
+            let Some(mut moved) = high().nth(below(high().count())) else {
+                return;
+            };
             for _ in 0..below(4) {
                 let others = &self.neighbours[moved];
                 moved = others
@@ -135,12 +151,9 @@ impl<'a> Stagger<'a> {
                     .copied()
                     .unwrap_or(moved);
             }
-            let mut changed = order.clone();
-            changed.retain(|&buffer| buffer != moved);
-            changed.insert(below(order.len()), moved);
-            let tried = self.drop_in(&changed);
-            if excess(&tried) <= excess(&offsets) {
-                (order, offsets) = (changed, tried);
+            self.vary(&pile, [moved, below(pile.order.len())], &mut tried);
+            if excess(&tried.offsets) <= excess(&pile.offsets) {
+                std::mem::swap(&mut pile, &mut tried);
             }
         }
     }
@@ -153,36 +166,81 @@ impl<'a> Stagger<'a> {
         }
     }
 
-    fn drop_in(&self, order: &[usize]) -> Vec<u64> {
-        let mut offsets: Vec<Option<u64>> = vec![None; self.requests.len()];
-        // Each obstacle: the highest offset that passes under it, and the lowest that clears it.
-        let mut obstacles: Vec<(i64, u64)> = Vec::new();
-        for &buffer in order {
-            obstacles.clear();
-            let bytes = self.requests[buffer].bytes as i64;
-            obstacles.extend(
-                self.borders
-                    .iter()
-                    .map(|&border| (border as i64 - bytes, border)),
-            );
-            obstacles.extend(self.neighbours[buffer].iter().filter_map(|&other| {
-                let start = offsets[other]?;
-                Some((
+    fn drop_in(&self, order: Vec<usize>) -> Pile {
+        let mut pile = Pile {
+            ranks: vec![0; order.len()],
+            offsets: vec![0; order.len()],
+            is_loose: vec![true; order.len()],
+            order,
+            obstacles: Vec::new(),
+        };
+        for (rank, &buffer) in pile.order.iter().enumerate() {
+            pile.ranks[buffer] = rank;
+        }
+        self.settle(&mut pile, 0);
+        pile
+    }
+
+    /// Makes `varied` what `pile` would be if buffer `moved` were dropped at position `to`.
+    fn vary(&self, pile: &Pile, [moved, to]: [usize; 2], varied: &mut Pile) {
+        varied.order.clone_from(&pile.order);
+        varied.ranks.clone_from(&pile.ranks);
+        varied.offsets.clone_from(&pile.offsets);
+        varied.is_loose.clone_from(&pile.is_loose);
+        let from = pile.ranks[moved];
+        varied.order.remove(from);
+        varied.order.insert(to, moved);
+        let passed = from.min(to)..=from.max(to);
+        for rank in passed.clone() {
+            varied.ranks[varied.order[rank]] = rank;
+        }
+        for &other in &self.neighbours[moved] {
+            if passed.contains(&pile.ranks[other]) {
+                (varied.is_loose[other], varied.is_loose[moved]) = (true, true);
+            }
+        }
+        self.settle(varied, *passed.start());
+    }
+
+    /// Drops again the loose buffers, which are all from position `first` on, and those that they disturb.
+    fn settle(&self, pile: &mut Pile, first: usize) {
+        for rank in first..pile.order.len() {
+            let buffer = pile.order[rank];
+            if !std::mem::take(&mut pile.is_loose[buffer]) {
+                continue;
+            }
+            let offset = self.lowest_place(pile, buffer);
+            if std::mem::replace(&mut pile.offsets[buffer], offset) != offset {
+                for &other in &self.neighbours[buffer] {
+                    pile.is_loose[other] |= pile.ranks[other] > rank;
+                }
+            }
+        }
+    }
+
+    fn lowest_place(&self, pile: &mut Pile, buffer: usize) -> u64 {
+        let (bytes, obstacles) = (self.requests[buffer].bytes as i64, &mut pile.obstacles);
+        obstacles.clear();
+        let borders = self.borders.iter();
+        obstacles.extend(borders.map(|&border| (border as i64 - bytes, border)));
+        for &other in &self.neighbours[buffer] {
+            if pile.ranks[other] < pile.ranks[buffer] {
+                let start = pile.offsets[other];
+                obstacles.push((
                     start as i64 - self.clearance(buffer, other) as i64,
                     start + self.clearance(other, buffer),
-                ))
-            }));
-            obstacles.sort_unstable();
-            let pass = |offset: u64, &(under, over): &(i64, u64)| {
-                if offset as i64 <= under {
-                    offset
-                } else {
-                    offset.max(over)
-                }
-            };
-            offsets[buffer] = Some(obstacles.iter().fold(0, pass));
+                ));
+            }
         }
-        offsets.into_iter().flatten().collect()
+        obstacles.sort_unstable();
+        let pass = |offset: u64, &(under, over): &(i64, u64)| {
+            if offset as i64 <= under {
+                offset
+            } else {
+                offset.max(over)
+            }
+        };
+        obstacles.iter().fold(0, pass)
     }
 }
 
@@ -208,6 +266,27 @@ mod tests {
             request(1, 2, 100, Some((1, 8))),
         ];
         assert_eq!(Stagger::new(&requests, &[]).search(0, EFFORT), [16, 8, 0]);
+    }
+
+    #[test]
+    fn moving_one_buffer_gives_what_dropping_them_all_would() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        let random = |buffer: usize| {
+            let (first, bytes) = (rng.usize(..20), rng.u64(1..90));
+            let lets_in = buffer.checked_sub(1).map(|other| (other, rng.u64(..bytes)));
+            request(first, first + rng.usize(..6), bytes, lets_in)
+        };
+        let requests: Vec<_> = (0..30).map(random).collect();
+        let stagger = Stagger::new(&requests, &[100, 250]);
+        let (mut pile, mut varied) = (stagger.drop_in((0..30).collect()), Pile::default());
+        for _ in 0..500 {
+            stagger.vary(&pile, [rng.usize(..30), rng.usize(..30)], &mut varied);
+            assert_eq!(
+                varied.offsets,
+                stagger.drop_in(varied.order.clone()).offsets
+            );
+            std::mem::swap(&mut pile, &mut varied);
+        }
     }
 
     #[test]

@@ -27,6 +27,9 @@ pub(crate) struct WeightStore {
 impl WeightStore {
     pub(crate) fn with_capacity(bytes: usize) -> Result<Self> {
         let pages = MmapMut::map_anon(bytes).map_err(|_| Error::out_of_memory(bytes))?;
+        // They are filled in order, so at most one is part used. A refusal does no harm.
+        #[cfg(target_os = "linux")]
+        let _ = pages.advise(memmap2::Advice::HugePage);
         Ok(Self {
             pages,
             len: 0,

@@ -120,6 +120,8 @@ impl<'s> Chain<'s> {
         let (survey, time) = (self.survey, self.steps.start.checked_sub(1)?);
         let step = self.pace(survey.layers.get(time)?.as_ref()?, time)?;
         let own = step.trip_that_finishes(1)..step.trip_that_finishes(step.layer.height) + 1;
+        // Each of its trips finishes some rows, or else no trip finishes more than one.
+        let calls = step.layer.height.min((own.end - own.start) as usize);
         if self.paced.is_empty() {
             (self.bytes, self.trips) = (survey.alive[time], own);
         } else {
@@ -127,7 +129,6 @@ impl<'s> Chain<'s> {
             self.trips = self.trips.start.min(own.start)..self.trips.end.max(own.end);
         }
         (self.trips.end - self.trips.start <= Band::MOST_TRIPS.into()).then_some(())?;
-        let calls = step.bands().count();
         self.further_bands += (calls - 1) as f64 * step.layer.cost.each_further_band;
         self.calls += calls;
         self.paced.push(step);

@@ -99,17 +99,13 @@ impl Frontier {
             }
             found
         };
-        let candidates: Vec<_> = (0..survey.layers.len()).map(ending_with).collect();
-        let mut least = vec![0.0];
-        for ending in &candidates {
-            let totals = ending.iter().map(|last| least[last.start] + last.cost);
-            least.push(totals.fold(f64::INFINITY, f64::min));
-        }
-        Self {
-            least_cost: least[candidates.len()],
-            candidates,
+        let mut frontier = Self {
+            candidates: (0..survey.layers.len()).map(ending_with).collect(),
             total_cost: survey.total_cost.max(1.0),
-        }
+            least_cost: 0.0,
+        };
+        frontier.least_cost = frontier.shortest_paths(u64::MAX, 0)[survey.layers.len()].0;
+        frontier
     }
 
     /// The lowest limit that can be met.
@@ -127,21 +123,25 @@ impl Frontier {
         least[self.candidates.len()]
     }
 
-    fn cheapest(&self, limit: u64, caution: u64) -> Option<Choice> {
-        // For each number of blocks, the least cost of running them, and the last leg of that.
-        let mut best: Vec<(f64, Option<Candidate>)> = vec![(0.0, None)];
+    /// For each number of blocks, the least cost of running them, and the last leg of that.
+    fn shortest_paths(&self, limit: u64, caution: u64) -> Vec<(f64, Option<&Candidate>)> {
+        let mut best = Vec::with_capacity(self.candidates.len() + 1);
+        best.push((0.0, None));
         for candidates in &self.candidates {
-            let fitting = candidates
-                .iter()
-                .filter(|candidate| candidate.footprint.bytes(caution) <= limit);
-            let totals = fitting
-                .map(|&candidate| (best[candidate.start].0 + candidate.cost, Some(candidate)));
-            best.push(
-                totals
-                    .min_by(|a, b| a.0.total_cmp(&b.0))
-                    .unwrap_or((f64::INFINITY, None)),
-            );
+            let mut least = (f64::INFINITY, None);
+            for candidate in candidates {
+                let total = best[candidate.start].0 + candidate.cost;
+                if total < least.0 && candidate.footprint.bytes(caution) <= limit {
+                    least = (total, Some(candidate));
+                }
+            }
+            best.push(least);
         }
+        best
+    }
+
+    fn cheapest(&self, limit: u64, caution: u64) -> Option<Choice> {
+        let best = self.shortest_paths(limit, caution);
         let mut end = self.candidates.len();
         let mut choice = Choice {
             slowdown: 1.0 + (best[end].0 - self.least_cost) / self.total_cost,
@@ -153,7 +153,7 @@ impl Frontier {
                 advance,
                 footprint,
                 ..
-            } = best[end].1?;
+            } = *best[end].1?;
             choice.bandings.extend(advance.map(|advance| Banding {
                 steps: start..end,
                 advance,
