@@ -4,7 +4,8 @@
     compare.py ZOO_DIR [NAME...] [--tightfit PATH] [--peers ort,ort-lean,openvino]
                [--threads 2,1] [--seconds 2] [--rounds 3] [--json FILE] [--compile-flags='...']
 
-Every measurement is a fresh process; engines take turns and the median round counts.
+All engines get the first data set. Every measurement is a fresh process;
+engines take turns and the median round counts.
 Memory is the peak resident set (mapped files included), inputs and outputs counted.
 A peer's figure leaves out the Python interpreter and the import of its library;
 tightfit's is its whole process. Private memory is the part that no file backs.
@@ -129,10 +130,9 @@ def measure_load(folder: Path, threads: int, args: argparse.Namespace) -> float:
     return 1e3 * number_after("Session creation time cost", "s", done.stdout)
 
 
-def measure_tightfit(folder: Path, threads: int, args: argparse.Namespace) -> Figures:
+def measure_tightfit(folder: Path, image: Path, threads: int, args: argparse.Namespace) -> Figures:
     """Run `tightfit bench`; memory is read from the kernel, never from what it prints."""
-    compiled = folder / "model.fit"
-    command = [args.tightfit, "bench", "-s", "-x", threads, "-t", args.seconds, compiled]
+    command = [args.tightfit, "bench", "-s", "-x", threads, "-t", args.seconds, image]
     peak = private = 0
     with tempfile.TemporaryFile("w+") as log:
         child = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
@@ -156,8 +156,7 @@ def measure_tightfit(folder: Path, threads: int, args: argparse.Namespace) -> Fi
     }
 
 
-def compile_and_verify(folder: Path, threads: int, args: argparse.Namespace) -> bool:
-    image = folder / "model.fit"
+def compile_and_verify(folder: Path, image: Path, threads: int, args: argparse.Namespace) -> bool:
     try:
         verify.call(
             args.tightfit,
@@ -190,15 +189,24 @@ def print_ratios(table: dict[str, FiguresByEngine], title: str, key: str, peers:
 
 
 def compare(folder: Path, threads: int, args: argparse.Namespace) -> FiguresByEngine:
+    # `bench` takes turns with every data set beside the image, and the peers get only the first.
+    with tempfile.TemporaryDirectory(dir=folder) as alone:
+        Path(alone, "test_data_set_0").symlink_to(folder.resolve() / "test_data_set_0")
+        return take_turns(folder, Path(alone, "model.fit"), threads, args)
+
+
+def take_turns(
+    folder: Path, image: Path, threads: int, args: argparse.Namespace
+) -> FiguresByEngine:
     engines = list(args.peers)
-    if args.tightfit and compile_and_verify(folder, threads, args):
+    if args.tightfit and compile_and_verify(folder, image, threads, args):
         engines.insert(0, "tightfit")
     rounds: dict[str, list[Figures]] = {engine: [] for engine in engines}
     for _ in range(args.rounds):
         for engine in list(rounds):
             try:
                 if engine == "tightfit":
-                    rounds[engine].append(measure_tightfit(folder, threads, args))
+                    rounds[engine].append(measure_tightfit(folder, image, threads, args))
                 else:
                     rounds[engine].append(measure_peer(engine, folder, threads, args))
             except subprocess.CalledProcessError as failure:
