@@ -129,7 +129,7 @@ impl<'s> Chain<'s> {
             self.trips = self.trips.start.min(own.start)..self.trips.end.max(own.end);
         }
         (self.trips.end - self.trips.start <= Band::MOST_TRIPS.into()).then_some(())?;
-        self.further_bands += (calls - 1) as f64 * step.layer.cost.each_further_band;
+        self.further_bands += step.layer.cost.of_bands(calls);
         self.calls += calls;
         self.paced.push(step);
         self.steps.start = time;

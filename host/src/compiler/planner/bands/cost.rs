@@ -6,7 +6,7 @@
 
 use tightfit_core::{
     Target,
-    internal::{Rules, View},
+    internal::{Primitive, View, Winograd},
 };
 
 use crate::CompileOptions;
@@ -31,9 +31,19 @@ pub(in crate::compiler::planner) struct Prices {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cost {
     pub whole: f64,
-    pub each_further_band: f64,
+    each_further_band: f64,
+    /// The bands that it has of its own accord, and what each one beyond those adds again.
+    own_bands: (usize, f64),
     /// Whether it has too little arithmetic to hide the wait for memory.
     pub is_light: bool,
+}
+
+impl Cost {
+    /// What cutting the step into this many bands adds.
+    pub(super) fn of_bands(&self, bands: usize) -> f64 {
+        let (own, each_beyond) = self.own_bands;
+        (bands - 1) as f64 * self.each_further_band + bands.saturating_sub(own) as f64 * each_beyond
+    }
 }
 
 impl Prices {
@@ -85,7 +95,8 @@ impl Prices {
     }
 
     /// `views` are the step's operands, the output last.
-    pub(super) fn of(&self, rules: &dyn Rules, views: &[View]) -> Cost {
+    pub(super) fn of(&self, primitive: &Primitive, views: &[View]) -> Cost {
+        let rules = primitive.rules();
         let (output, inputs) = views.split_last().expect("a step has an output");
         let pixels = (output.elements() / output.line_length().max(1)).max(1) as f64;
         let (mut moved, mut shared_elements, mut shared_bytes) =
@@ -113,7 +124,13 @@ impl Prices {
         // Each pixel meets each weight once.
         let work = pixels * shared_elements * self.multiply_add + moved * self.element;
         let fixed = self.call + shared_bytes * self.reread;
+        let rows = output.rows().len().max(1);
         Cost {
+            // Each stack transforms the rows around it again, which costs about one row of the output.
+            own_bands: match primitive {
+                Primitive::Winograd(_) => (rows.div_ceil(Winograd::STACK), work / rows as f64),
+                _ => (1, 0.0),
+            },
             whole: work + fixed,
             each_further_band: fixed + work / pixels * self.lost_pixels,
             is_light: work < 2.0 * moved * size_of::<f32>() as f64 * self.spill,

@@ -128,7 +128,7 @@ impl<'a> Survey<'a> {
                     .operands()
                     .map(|operand| view(operand, lengths))
                     .collect::<Option<_>>()?;
-                let cost = prices.of(step.primitive.rules(), &views);
+                let cost = prices.of(&step.primitive, &views);
                 survey.total_cost += cost.whole;
                 if matches!(block, Block::Loop { trips: 1, steps } if steps.len() == 1) {
                     layer = survey.layer(step, views, cost, lengths);
