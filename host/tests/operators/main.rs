@@ -5,6 +5,7 @@ mod bytes;
 mod case;
 mod layers;
 
+mod abreast;
 mod attention;
 mod copies;
 mod edges;

@@ -2,6 +2,7 @@
 //!
 //! Rules match primitives, not operators, so they find a pattern however an exporter spelt it.
 
+mod abreast;
 mod attention;
 mod average;
 mod batches;
@@ -26,7 +27,7 @@ type Rule = fn(&mut Graph, &Uses, Value) -> Result<Option<Value>>;
 /// Patterns go first, while the operations that make them up are still separate; and bias and
 /// residual leave a chain before the rest of it becomes an activation. A convolution is split only
 /// once it has taken on its scale, which a sum of convolutions could not.
-const RULES: [(OptLevel, Rule); 12] = [
+const RULES: [(OptLevel, Rule); 13] = [
     // At every level, since a quantised model's memory would otherwise grow fourfold.
     (OptLevel::None, quantised::requantise),
     (OptLevel::None, quantised::keep_narrow),
@@ -39,6 +40,7 @@ const RULES: [(OptLevel, Rule); 12] = [
     (OptLevel::Basic, chains::fuse),
     (OptLevel::Basic, epilogue::absorb_activation),
     (OptLevel::Extended, winograd::choose),
+    (OptLevel::Extended, abreast::widen),
     (OptLevel::Basic, batches::lengthen),
 ];
 
