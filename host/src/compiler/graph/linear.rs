@@ -99,7 +99,14 @@ impl Graph {
     fn extent(&mut self, x: Value) -> Result<[Value; 2]> {
         self.require_type(x, DType::F32)?;
         let in_memory = self.arrangement_of(x).map_or(x, |_| self[x].inputs[0]);
-        let lines = self.with_rank(in_memory, self.rank(in_memory).max(1))?;
+        let mut lines = self.with_rank(in_memory, self.rank(in_memory).max(1))?;
+        // An image's pixels are too short to be lines, so its rows are.
+        if let [images, height, width, channels] = &self.shape(lines)[..] {
+            lines = self.reshape(
+                lines,
+                vec![images.clone(), height.clone(), width * channels],
+            )?;
+        }
         let (mut shape, last) = (self.shape(lines), self.rank(lines) - 1);
         shape[last] = 2.into();
         let ends = self.compute_as(DType::F32, Extent, vec![lines], shape)?;
