@@ -95,6 +95,14 @@ impl View {
         self.strides[self.rank() - 1]
     }
 
+    /// From one line to its neighbour along the last axis but one.
+    #[inline]
+    pub fn line_pitch(&self) -> usize {
+        self.rank()
+            .checked_sub(2)
+            .map_or(0, |axis| self.strides[axis])
+    }
+
     pub fn has_dense_lines(&self) -> bool {
         self.line_stride() == 1 || self.line_length() <= 1 || self.dims.contains(&0)
     }
@@ -240,10 +248,15 @@ impl Lines {
         index
     }
 
-    /// The positions along `axis` from that of `index` on.
+    /// How many lines from `index` on lie a [pitch](View::line_pitch) apart in each of `views`. A run
+    /// goes along the last axis, and must not wrap in a rolling buffer.
     #[inline]
-    pub fn left_along(&self, axis: usize, index: &Index) -> usize {
-        self.first[axis] + self.counts[axis] - index[axis]
+    pub fn run(&self, index: &Index, views: &[&View]) -> usize {
+        match self.rank.checked_sub(1) {
+            Some(ROW_AXIS) if views.iter().any(|view| view.ring.is_some()) => 1,
+            Some(axis) => self.first[axis] + self.counts[axis] - index[axis],
+            None => 1,
+        }
     }
 
     /// Moves to the next line, without dividing. The last wraps to the first.

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use fearless_simd::Simd;
 use tightfit_core::{
     Fault,
-    internal::{Call, Lines, Span, SpanMut, StridedCopy, TaskScratch, View, Work},
+    internal::{Call, Lines, Span, SpanMut, StridedCopy, TaskScratch, Work},
 };
 
 use crate::{kernel::Kernel, transpose::transpose};
@@ -107,12 +107,7 @@ fn compute<S: Simd>(simd: S, call: &Call<'_>, units: Range<usize>) {
 fn copy<T: Pod>(call: &Call<'_>, units: Range<usize>, transposer: Option<Transposer<'_>>) {
     let patches = Patches::of(call);
     let (from, to) = (call.inputs[0].view, call.output.view);
-    let line_pitch = |view: &View| {
-        view.rank()
-            .checked_sub(2)
-            .map_or(0, |axis| view.strides[axis])
-    };
-    let (from_pitch, to_pitch, stride) = (line_pitch(from), line_pitch(to), from.line_stride());
+    let (from_pitch, to_pitch, stride) = (from.line_pitch(), to.line_pitch(), from.line_stride());
     for unit in units {
         let (strip, left) = (unit / patches.across, unit % patches.across * patches.width);
         let (plane, top) = (strip / patches.down, strip % patches.down * patches.height);

@@ -6,8 +6,8 @@ use fearless_simd::Simd;
 use tightfit_core::{
     DType, Fault,
     internal::{
-        Call, Elementwise, Formula, Index, Input, Lines, MAX_INPUTS, PANEL, ROW_AXIS, Span,
-        SpanMut, TaskScratch, View, Work,
+        Call, Elementwise, Formula, Index, Input, Lines, MAX_INPUTS, PANEL, Span, SpanMut,
+        TaskScratch, View, Work,
     },
 };
 
@@ -112,11 +112,6 @@ impl Batch<'_> {
     fn runs(&self, view: &View) -> impl Iterator<Item = Run> {
         let (mut line, mut column, mut lane) = (self.line, self.column, 0);
         let (length, stride) = (self.line_length, view.line_stride());
-        // A run must not wrap in a rolling buffer.
-        let axis = view
-            .rank()
-            .checked_sub(2)
-            .filter(|&axis| axis != ROW_AXIS || view.ring.is_none());
         core::iter::from_fn(move || {
             let width = (length - column).min(self.count - lane);
             if width == 0 {
@@ -129,11 +124,11 @@ impl Batch<'_> {
                 width,
                 lane,
             };
-            if let Some(axis) = axis.filter(|_| width == length && 2 * length <= self.count - lane)
-            {
-                run.lines = ((self.count - lane) / length).min(self.lines.left_along(axis, &line));
-                run.pitch = view.strides[axis];
-                line[axis] += run.lines - 1;
+            // A second line shows that there is an axis before the last.
+            if width == length && 2 * length <= self.count - lane {
+                run.lines = ((self.count - lane) / length).min(self.lines.run(&line, &[view]));
+                run.pitch = view.line_pitch();
+                line[view.rank() - 2] += run.lines - 1;
                 if stride <= 1 && run.pitch == length * stride {
                     (run.width, run.lines) = (run.lines * length, 1);
                 }

@@ -53,21 +53,15 @@ fn compute<S: Simd>(simd: S, call: &Call<'_>, units: Range<usize>) {
     let (source, target) = (input.bytes.cast::<f32>(), output.bytes.cast::<f32>());
     let (groups, stride) = (input.view.rank() - 2, input.view.line_stride());
     let (lines, mut done) = (call.lines(), units.start);
-    // A rolling buffer's lines are not evenly spaced.
-    let rolls = input.view.ring.is_some() || output.view.ring.is_some();
-    let (from_pitch, to_pitch) = (input.view.strides[groups], output.view.strides[groups + 1]);
+    let (from_pitch, to_pitch) = (input.view.line_pitch(), output.view.line_pitch());
     while done < units.end {
         let line = lines.index(done);
         let (left, depth) = (line[groups] * PANEL, line[groups + 1]);
         let width = PANEL.min(input.view.line_length() - left);
-        let count = if rolls {
-            1
-        } else {
-            lines
-                .left_along(groups + 1, &line)
-                .min(units.end - done)
-                .min(STRETCH)
-        };
+        let count = lines
+            .run(&line, &[output.view])
+            .min(units.end - done)
+            .min(STRETCH);
         let from = input.view.offset(&line[..groups]) + depth * from_pitch + left * stride;
         let to = output.view.offset(&line);
         let (source, target) = (source.skip(from), target.skip(to));

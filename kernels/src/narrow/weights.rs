@@ -4,14 +4,12 @@ use fearless_simd::{prelude::*, u32x16};
 use tightfit_core::internal::{Call, Encoding, NarrowMatMul, PANEL, Span, SpanMut};
 
 use crate::{
-    gemm::micro::Prefetch,
+    gemm::micro::{LEAD_BYTES, Prefetch},
     halves::from_halves,
     vector::prefetch,
     wide::{self, Floats, Integers},
 };
 
-/// How far ahead of a product its weights are fetched.
-const LEAD_BYTES: usize = 2048;
 /// Separate sums hide the latency of a multiply-add.
 const CHAINS: usize = 4;
 

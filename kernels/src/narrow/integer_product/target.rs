@@ -204,3 +204,44 @@ fn rounded_line<S: Simd>(
     }
     bytemuck::cast(bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use fearless_simd::{Fallback, Level, dispatch};
+
+    use super::*;
+
+    fn assert_rounds_like_scalars<S: Simd>(simd: S) {
+        let edges = [f32::NAN, f32::INFINITY, f32::MAX, 3e9, 65_536.0, 32_767.5];
+        let quarters = (0..1146).map(|quarter| quarter as f32 / 4.0);
+        let numbers = edges.into_iter().chain(quarters).flat_map(|x| [x, -x]);
+        let numbers: Vec<f32> = numbers.collect();
+        for [zero, low, high] in [[-128, -128, 127], [127, -128, 127], [-7, -7, 90], [3, 5, 5]] {
+            for line in numbers.as_chunks::<{ Staging::COLUMNS }>().0 {
+                let parts: [[f32; PANEL]; BUNDLE] = bytemuck::cast(*line);
+                let parts = parts.map(|part| Floats::load_array(simd, part));
+                let expected = line.map(|x| match x.is_nan() {
+                    true => low as u8,
+                    false => (x.round_ties_even() as i64)
+                        .saturating_add(zero.into())
+                        .clamp(low.into(), high.into()) as u8,
+                });
+                assert_eq!(
+                    rounded_line(simd, parts, Narrowing { zero, low, high }),
+                    expected
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_line_is_rounded_alike_on_each_instruction_set() {
+        let level = Level::try_detect().unwrap_or(Level::baseline());
+        assert_rounds_like_scalars(Fallback::new());
+        dispatch!(level, simd => assert_rounds_like_scalars(simd));
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = level.as_avx2() {
+            assert_rounds_like_scalars(avx2);
+        }
+    }
+}

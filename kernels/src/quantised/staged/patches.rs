@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use tightfit_core::internal::{Index, Lines, ROW_AXIS, Slide, Span};
+use tightfit_core::internal::{Index, Lines, Slide, Span, View};
 
 use super::{Format, Place, Product};
 use crate::quantised::taps::Taps;
@@ -58,22 +58,11 @@ impl<'a> Source<'a> {
             .residual
             .map_or(call.output.view, |input| call.inputs[input].view);
         let views = [call.inputs[0].view, call.output.view, residual];
-        // Lines are evenly spaced along their last axis, unless it rolls.
-        let rolls = |axis: usize| axis == ROW_AXIS && views.iter().any(|view| view.ring.is_some());
-        let axis = lines
-            .counts()
-            .len()
-            .checked_sub(1)
-            .filter(|&axis| !rolls(axis));
-        let (along, pitch) = (axis.map_or(1, |axis| lines.counts()[axis]), staging.pitch());
-        let [data_step, output_step, residual_step] =
-            views.map(|view| axis.map_or(0, |axis| view.strides[axis]));
-        let mut done = 0;
+        let [data_step, output_step, residual_step] = views.map(View::line_pitch);
+        let (pitch, mut done) = (staging.pitch(), 0);
         while done < places.len() {
-            let (line, count) = (
-                lines.index(first + done),
-                (along - (first + done) % along).min(places.len() - done),
-            );
+            let line = lines.index(first + done);
+            let count = lines.run(&line, &views).min(places.len() - done);
             let [output, other] = [call.output.view.offset(&line), residual.offset(&line)];
             for (number, place) in places[done..done + count].iter_mut().enumerate() {
                 place.output = (output + number * output_step) as u64;
