@@ -119,11 +119,6 @@ impl<'a> Stagger<'a> {
 
     /// Moves buffers near those that stick out, and keeps each move that is no worse.
     fn improve(&self, order: Vec<usize>, rounds: usize, goal: u64, best: &mut Vec<u64>) {
-        let excess = |offsets: &[u64]| {
-            self.ends(offsets)
-                .map(|end| end.saturating_sub(goal))
-                .sum::<u64>()
-        };
         let (mut pile, mut tried) = (self.drop_in(order), Pile::default());
         let mut random = fastrand::Rng::with_seed(0);
         for _ in 0..=rounds {
@@ -151,8 +146,14 @@ impl<'a> Stagger<'a> {
                     .copied()
                     .unwrap_or(moved);
             }
-            self.vary(&pile, [moved, below(pile.order.len())], &mut tried);
-            if excess(&tried.offsets) <= excess(&pile.offsets) {
+            let allowed = self.ends(&pile.offsets).map(|end| end.saturating_sub(goal));
+            let mut allowed: u64 = allowed.sum();
+            let is_no_worse = |end: u64| {
+                let rest = allowed.checked_sub(end.saturating_sub(goal));
+                rest.inspect(|&rest| allowed = rest).is_some()
+            };
+            self.shuffle(&pile, [moved, below(pile.order.len())], &mut tried);
+            if self.settle(&mut tried).all(is_no_worse) {
                 std::mem::swap(&mut pile, &mut tried);
             }
         }
@@ -177,12 +178,12 @@ impl<'a> Stagger<'a> {
         for (rank, &buffer) in pile.order.iter().enumerate() {
             pile.ranks[buffer] = rank;
         }
-        self.settle(&mut pile, 0);
+        self.settle(&mut pile).for_each(drop);
         pile
     }
 
-    /// Makes `varied` what `pile` would be if buffer `moved` were dropped at position `to`.
-    fn vary(&self, pile: &Pile, [moved, to]: [usize; 2], varied: &mut Pile) {
+    /// Makes `varied` a copy of `pile` with buffer `moved` at position `to`, which is yet to settle.
+    fn shuffle(&self, pile: &Pile, [moved, to]: [usize; 2], varied: &mut Pile) {
         varied.order.clone_from(&pile.order);
         varied.ranks.clone_from(&pile.ranks);
         varied.offsets.clone_from(&pile.offsets);
@@ -199,23 +200,22 @@ impl<'a> Stagger<'a> {
                 (varied.is_loose[other], varied.is_loose[moved]) = (true, true);
             }
         }
-        self.settle(varied, *passed.start());
     }
 
-    /// Drops again the loose buffers, which are all from position `first` on, and those that they disturb.
-    fn settle(&self, pile: &mut Pile, first: usize) {
-        for rank in first..pile.order.len() {
+    /// Drops again the loose buffers and those that they disturb, and gives the end of each in order.
+    fn settle(&self, pile: &mut Pile) -> impl Iterator<Item = u64> {
+        (0..pile.order.len()).map(|rank| {
             let buffer = pile.order[rank];
-            if !std::mem::take(&mut pile.is_loose[buffer]) {
-                continue;
-            }
-            let offset = self.lowest_place(pile, buffer);
-            if std::mem::replace(&mut pile.offsets[buffer], offset) != offset {
-                for &other in &self.neighbours[buffer] {
-                    pile.is_loose[other] |= pile.ranks[other] > rank;
+            if std::mem::take(&mut pile.is_loose[buffer]) {
+                let offset = self.lowest_place(pile, buffer);
+                if std::mem::replace(&mut pile.offsets[buffer], offset) != offset {
+                    for &other in &self.neighbours[buffer] {
+                        pile.is_loose[other] |= pile.ranks[other] > rank;
+                    }
                 }
             }
-        }
+            pile.offsets[buffer] + self.requests[buffer].bytes
+        })
     }
 
     fn lowest_place(&self, pile: &mut Pile, buffer: usize) -> u64 {
@@ -280,7 +280,8 @@ mod tests {
         let stagger = Stagger::new(&requests, &[100, 250]);
         let (mut pile, mut varied) = (stagger.drop_in((0..30).collect()), Pile::default());
         for _ in 0..500 {
-            stagger.vary(&pile, [rng.usize(..30), rng.usize(..30)], &mut varied);
+            stagger.shuffle(&pile, [rng.usize(..30), rng.usize(..30)], &mut varied);
+            stagger.settle(&mut varied).for_each(drop);
             assert_eq!(
                 varied.offsets,
                 stagger.drop_in(varied.order.clone()).offsets
