@@ -91,7 +91,7 @@ impl Rolling {
 
 fn stride(view: &View, ring: Ring) -> usize {
     match view.has_rows() && ring.slots > 1 {
-        true => view.strides[ROW_AXIS] * view.dtype.size(),
+        true => view.strides[ROW_AXIS].saturating_mul(view.dtype.size()),
         false => 0,
     }
 }
