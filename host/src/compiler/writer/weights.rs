@@ -27,9 +27,6 @@ pub(crate) struct WeightStore {
 impl WeightStore {
     pub(crate) fn with_capacity(bytes: usize) -> Result<Self> {
         let pages = MmapMut::map_anon(bytes).map_err(|_| Error::out_of_memory(bytes))?;
-        // They are filled in order, so at most one is part used. A refusal does no harm.
-        #[cfg(target_os = "linux")]
-        let _ = pages.advise(memmap2::Advice::HugePage);
         Ok(Self {
             pages,
             len: 0,
@@ -71,6 +68,7 @@ impl WeightStore {
         let admitted = weights.iter().map(|&(value, _)| admit(graph, value));
         let admitted = admitted.collect::<Result<Vec<_>>>()?;
         for ((value, bytes), admitted) in weights.into_iter().zip(admitted) {
+            self.prepare(bytes);
             let (earlier, free) = self.pages.split_at_mut(self.len);
             let padded = &mut free[..bytes.next_multiple_of(graph.target.alignment())];
             let (tensor, padding) = padded.split_at_mut(bytes);
@@ -89,6 +87,17 @@ impl WeightStore {
             }
         }
         Ok(places)
+    }
+
+    /// Asks for the next tensor's pages all at once, which is cheaper than a fault for each. Huge
+    /// pages are cheaper still on a good day, but a virtual machine can take twice as long over them.
+    fn prepare(&self, bytes: usize) {
+        const WORTH_A_CALL: usize = 16 << 10;
+        if bytes >= WORTH_A_CALL {
+            // A refusal only leaves the faults.
+            #[cfg(target_os = "linux")]
+            let _ = (self.pages).advise_range(memmap2::Advice::PopulateWrite, self.len, bytes);
+        }
     }
 }
 
