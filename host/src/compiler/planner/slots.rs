@@ -6,7 +6,7 @@ use super::{
     in_place, lanes,
     offsets::{self, Lifetime},
     reserved,
-    stagger::{EFFORT, Request, Stagger, is_crowded},
+    stagger::{Effort, Request, Stagger, is_crowded},
 };
 use crate::{
     CompileOptions, OptLevel,
@@ -173,7 +173,11 @@ pub(super) fn arrange(
         }
         // A host without a budget compiles as it loads, and has more use for the time than the bytes.
         let is_hurried = !options.has_limit() && !options.target.is_microcontroller();
-        let effort = EFFORT / if is_hurried { 16 } else { 1 };
+        let effort = if is_hurried {
+            Effort::HURRIED
+        } else {
+            Effort::THOROUGH
+        };
         floors = Stagger::new(&requests, setting.borders).search(goal, effort);
     }
     let top = top_of(&requests, &floors);

@@ -5,8 +5,25 @@
 
 use std::cmp::Reverse;
 
-/// Roughly how many pairs of buffers the search may look at.
-pub(super) const EFFORT: usize = 3_000_000;
+/// How long the search goes on.
+#[derive(Clone, Copy)]
+pub(super) struct Effort {
+    /// Roughly how many pairs of buffers it may look at.
+    pairs: usize,
+    /// It leaves an order after this many moves for each buffer have gained nothing.
+    patience: usize,
+}
+
+impl Effort {
+    pub(super) const THOROUGH: Self = Self {
+        pairs: 3_000_000,
+        patience: usize::MAX,
+    };
+    pub(super) const HURRIED: Self = Self {
+        pairs: Self::THOROUGH.pairs / 16,
+        patience: 8,
+    };
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Request {
@@ -52,7 +69,7 @@ pub(super) fn is_crowded(requests: &[Request]) -> bool {
         .iter()
         .map(born_during)
         .fold(0, usize::saturating_add);
-    pairs > EFFORT + PAIRS_PER_BUFFER * requests.len()
+    pairs > Effort::THOROUGH.pairs + PAIRS_PER_BUFFER * requests.len()
 }
 
 impl<'a> Stagger<'a> {
@@ -77,7 +94,7 @@ impl<'a> Stagger<'a> {
 
     /// The lowest arrangement found, stopping at the first that ends by `goal`. With regions it
     /// starts from the one that has the busiest bytes lowest.
-    pub(super) fn search(&self, goal: u64, effort: usize) -> Vec<u64> {
+    pub(super) fn search(&self, goal: u64, effort: Effort) -> Vec<u64> {
         let sorted = |key: &dyn Fn(&Request) -> (u64, u64)| {
             let mut order: Vec<_> = (0..self.requests.len()).collect();
             order.sort_by_key(|&buffer| Reverse(key(&self.requests[buffer])));
@@ -98,10 +115,11 @@ impl<'a> Stagger<'a> {
             .chain([latest, largest])
             .collect();
         let pairs = self.requests.len() + self.neighbours.iter().map(Vec::len).sum::<usize>();
-        let rounds = effort / pairs.max(1) / starts.len();
+        let rounds = effort.pairs / pairs.max(1) / starts.len();
+        let patience = effort.patience.saturating_mul(self.requests.len());
         let mut best = self.drop_in(starts[0].clone()).offsets;
         for order in starts {
-            self.improve(order, rounds, goal, &mut best);
+            self.improve(order, [rounds, patience], goal, &mut best);
         }
         best
     }
@@ -118,12 +136,18 @@ impl<'a> Stagger<'a> {
     }
 
     /// Moves buffers near those that stick out, and keeps each move that is no worse.
-    fn improve(&self, order: Vec<usize>, rounds: usize, goal: u64, best: &mut Vec<u64>) {
+    fn improve(
+        &self,
+        order: Vec<usize>,
+        [rounds, patience]: [usize; 2],
+        goal: u64,
+        best: &mut Vec<u64>,
+    ) {
         let (mut pile, mut tried) = (self.drop_in(order), Pile::default());
-        let mut random = fastrand::Rng::with_seed(0);
-        for _ in 0..=rounds {
+        let (mut random, mut last_gain) = (fastrand::Rng::with_seed(0), 0);
+        for round in 0..=rounds {
             let least = self.top(best);
-            if least <= goal {
+            if least <= goal || round - last_gain > patience {
                 return;
             }
             if self.top(&pile.offsets) < least {
@@ -155,6 +179,7 @@ impl<'a> Stagger<'a> {
             self.shuffle(&pile, [moved, below(pile.order.len())], &mut tried);
             if self.settle(&mut tried).all(is_no_worse) {
                 std::mem::swap(&mut pile, &mut tried);
+                last_gain = if allowed > 0 { round } else { last_gain };
             }
         }
     }
@@ -265,7 +290,10 @@ mod tests {
             request(0, 1, 100, Some((0, 8))),
             request(1, 2, 100, Some((1, 8))),
         ];
-        assert_eq!(Stagger::new(&requests, &[]).search(0, EFFORT), [16, 8, 0]);
+        assert_eq!(
+            Stagger::new(&requests, &[]).search(0, Effort::THOROUGH),
+            [16, 8, 0]
+        );
     }
 
     #[test]
@@ -298,7 +326,7 @@ mod tests {
         };
         let requests = [request(0, 0, 80, None), busy, request(0, 0, 20, None)];
         assert_eq!(
-            Stagger::new(&requests, &[60]).search(200, EFFORT),
+            Stagger::new(&requests, &[60]).search(200, Effort::THOROUGH),
             [60, 0, 30]
         );
     }
