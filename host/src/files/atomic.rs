@@ -29,14 +29,14 @@ pub fn write_atomically(
 
 /// New contents that are on the disk, and have not replaced the old yet. Files that belong together
 /// are all staged before any is committed.
-pub(crate) enum Staged {
+pub(super) enum Staged {
     Streamed,
     Unnamed { file: File, target: PathBuf },
     Named { file: TempPath, target: PathBuf },
 }
 
 impl Staged {
-    pub(crate) fn write(
+    pub(super) fn write(
         path: &Path,
         write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
     ) -> io::Result<Self> {
@@ -65,7 +65,7 @@ impl Staged {
         Ok(Self::Named { file, target })
     }
 
-    pub(crate) fn commit(self) -> io::Result<()> {
+    pub(super) fn commit(self) -> io::Result<()> {
         let (file, target) = match self {
             Self::Streamed => return Ok(()),
             Self::Named { file, target } => (file, target),

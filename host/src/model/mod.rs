@@ -1,6 +1,5 @@
 //! A compiled model: an image and its weights, shared by all its sessions.
 
-mod saving;
 mod shared_weights;
 mod template;
 
@@ -15,12 +14,12 @@ use tightfit_core::{
     },
 };
 
-use self::{saving::write_files, template::Template};
+use self::template::Template;
 use crate::{
     Bill, Budget, CompileOptions, Error, Placement, Result, SessionBuilder,
     compiler::{Banding, Offer, Scheduled, Source, WeightStore},
     error::{ensure, error},
-    files::{Access, FileId, MappedFile, Registry, shared_bytes},
+    files::{Access, FileId, MappedFile, Registry, shared_bytes, write_files},
     headroom,
     tensor::AlignedBytes,
 };

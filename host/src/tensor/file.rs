@@ -1,6 +1,6 @@
 //! Tensor files: NumPy's `.npy` both ways, and ONNX's `.pb` for reading.
 
-use std::{io::Write, path::Path};
+use std::path::Path;
 
 use tightfit_core::{
     DType,
@@ -15,7 +15,7 @@ use crate::{
     Error, ErrorKind, Result,
     compiler::onnx,
     error::{ensure, error},
-    files::{MappedFile, shared_bytes, write_atomically},
+    files::{MappedFile, shared_bytes, write_files},
 };
 
 /// NumPy's name for each type, less the byte order.
@@ -60,6 +60,19 @@ impl Tensor<'static> {
 impl Tensor<'_> {
     /// Writes a NumPy `.npy` file, which appears whole or not at all.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
+        Self::save_together(&[(path.as_ref(), self)])
+    }
+
+    /// Replaces no file until all are on the disk.
+    #[doc(hidden)]
+    pub fn save_together(files: &[(&Path, &Self)]) -> Result<()> {
+        let headers = files.iter().map(|(_, tensor)| tensor.npy_header());
+        let headers = headers.collect::<Result<Vec<_>>>()?;
+        let pairs = files.iter().zip(&headers);
+        write_files(pairs.map(|(&(path, tensor), header)| (path, [header, tensor.bytes()])))
+    }
+
+    fn npy_header(&self) -> Result<Vec<u8>> {
         let code = NPY_TYPES.iter().find(|(dtype, _)| *dtype == self.dtype);
         let (_, code) =
             code.ok_or_else(|| error!(Unsupported, "NumPy has no type {}", self.dtype))?;
@@ -74,12 +87,11 @@ impl Tensor<'_> {
         // The magic, the version and the length come first, and the elements start on a multiple of 64.
         let prefix = NPY_MAGIC.len() + 4;
         let width = (prefix + fields.len() + 1).next_multiple_of(64) - prefix - 1;
-        let written = write_atomically(path.as_ref(), |file| {
-            file.write_all(&[NPY_MAGIC, &[1, 0], &(width as u16 + 1).to_le_bytes()].concat())?;
-            writeln!(file, "{fields:width$}")?;
-            file.write_all(self.bytes())
-        });
-        written.map_err(|cause| Error::file("write", path.as_ref(), &cause))
+        let (length, text) = (
+            (width as u16 + 1).to_le_bytes(),
+            format!("{fields:width$}\n"),
+        );
+        Ok([NPY_MAGIC, &[1, 0], &length, text.as_bytes()].concat())
     }
 }
 

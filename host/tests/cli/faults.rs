@@ -71,6 +71,18 @@ fn a_failed_or_killed_write_leaves_the_old_file_whole() {
 }
 
 #[test]
+fn no_output_is_replaced_unless_all_can_be() {
+    let folder = Folder::new();
+    folder.write("two.onnx", two_inputs());
+    folder.write("x.pb", onnx_builder::tensor_file(&[2], &[1f32, 2.0]));
+    folder.write("out/output_0.npy", "old");
+    fs::create_dir(folder.path("out/output_1.npy")).unwrap();
+    let arguments = "run two.onnx -i a=x.pb -i b=x.pb --output-dir out";
+    folder.refuses(arguments, 1, "output_1.npy: it is a directory");
+    assert_eq!(folder.read("out/output_0.npy"), b"old");
+}
+
+#[test]
 fn a_weight_file_is_not_replaced_unless_its_images_can_be() {
     let folder = Folder::new();
     folder.write("two.onnx", two_inputs());

@@ -17,6 +17,8 @@ use crate::{
 const DIGITS_MODEL: &[u8] = include_bytes!("digits/model.onnx");
 const DIGITS_SAMPLE: &[u8] = include_bytes!("digits/sample.npy");
 const DIGITS_SIDE: usize = 8;
+/// Half of the usual limit on a process.
+const MOST_OPEN_FILES: usize = 512;
 
 #[derive(Args)]
 pub struct Run {
@@ -105,10 +107,13 @@ impl Run {
 
 fn save(outputs: &[(&str, Tensor<'_>)], folder: &Path) -> Result<()> {
     fs::create_dir_all(folder).map_err(|cause| Error::file("create", folder, &cause))?;
-    let mut numbered = outputs.iter().enumerate();
-    numbered.try_for_each(|(index, (_, tensor))| {
-        tensor.save_npy(folder.join(format!("output_{index}.npy")))
-    })
+    let path = |index| folder.join(format!("output_{index}.npy"));
+    let paths: Vec<_> = (0..outputs.len()).map(path).collect();
+    let pairs = paths.iter().zip(outputs);
+    let files: Vec<_> = pairs.map(|(path, (_, tensor))| (&**path, tensor)).collect();
+    files
+        .chunks(MOST_OPEN_FILES)
+        .try_for_each(Tensor::save_together)
 }
 
 fn show_sample(model: &Model, image: &Tensor<'_>, outputs: &Outputs<'_>) -> Result<()> {

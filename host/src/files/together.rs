@@ -1,12 +1,13 @@
-//! Writing images and weight files.
+//! Writing files that belong together.
 
 use std::{io::Write, path::Path};
 
-use crate::{Error, Result, files::Staged};
+use super::atomic::Staged;
+use crate::{Error, Result};
 
 /// Writes each file from its two parts. None replaces its predecessor until all are on the disk,
-/// since an old image is of no use beside a new weight file.
-pub(super) fn write_files<'a>(
+/// since an old image is of no use beside a new weight file, nor an old output beside new ones.
+pub(crate) fn write_files<'a>(
     files: impl IntoIterator<Item = (&'a Path, [&'a [u8]; 2])>,
 ) -> Result<()> {
     let mut staged = Vec::new();
