@@ -183,15 +183,30 @@ impl View {
         }
     }
 
-    /// Whether no two positions in memory share a byte, as an output requires.
-    pub fn is_injective(&self) -> bool {
-        let repeats = |axis| self.dims[axis] > 1 && self.strides[axis] == 0;
-        let clears_finer_axes = |(axis, (_, stride)): (usize, (usize, usize))| {
-            let finer = self.steps().enumerate();
-            let finer = finer.filter(|&(other, (_, finer))| other != axis && finer <= stride);
-            finer.map(|(_, (n, finer))| (n - 1) * finer).sum::<usize>() < stride
+    /// Whether two positions may share a byte, which an output must not: each axis must step past all
+    /// that the finer ones reach. For a view that has an [extent](Self::extent) and is not empty.
+    #[inline]
+    pub fn overlaps_itself(&self) -> bool {
+        let moves = |axis: usize, length: usize| {
+            let ring = self.ring.filter(|_| axis == ROW_AXIS);
+            ring.map_or(length, |ring| ring.slots.into()) - 1
         };
-        !(0..self.rank()).any(repeats) && self.steps().enumerate().all(clears_finer_axes)
+        let axes = || self.dims.iter().zip(&self.strides).enumerate();
+        for (axis, (&length, &stride)) in axes() {
+            if length == 1 || stride > 0 && moves(axis, length) == 0 {
+                continue;
+            }
+            let mut reach = 0;
+            for (other, (&length, &finer)) in axes() {
+                if finer <= stride && other != axis {
+                    reach += moves(other, length) * finer;
+                }
+            }
+            if reach >= stride {
+                return true;
+            }
+        }
+        false
     }
 }
 
@@ -313,7 +328,7 @@ pub(crate) mod tests {
         fn extent_and_injectivity_agree_with_enumeration(view in any_view()) {
             let bytes = bytes_of(&view);
             prop_assert_eq!(view.extent(), bytes.iter().max().map(|last| last + 1));
-            if view.is_injective() {
+            if view.elements() > 0 && !view.overlaps_itself() {
                 prop_assert_eq!(bytes.iter().collect::<BTreeSet<_>>().len(), bytes.len());
             }
         }

@@ -16,7 +16,7 @@ use crate::{
         wire::{Reader, Undecodable},
     },
     primitive::{Cut, MAX_INPUTS, Rules, check_all, height},
-    view::{ROW_AXIS, View},
+    view::View,
 };
 
 /// The part of [`Rules`] that a run needs. A `dyn Rules` would link the planner's part too.
@@ -189,7 +189,7 @@ impl<'s, 'a, W: WeightSource> PendingStep<'s, 'a, W> {
             if output.dims.iter().any(|&length| length == 0) {
                 return Some(0..0);
             }
-            if overlaps_itself(output) {
+            if output.overlaps_itself() {
                 return None;
             }
             rules.check(
@@ -249,31 +249,6 @@ impl<'s, 'a, W: WeightSource> PendingStep<'s, 'a, W> {
             bytes: start + bytes.start..end,
         })
     }
-}
-
-/// The rule of [`View::is_injective`] in less than half its code, for a view that has been measured
-/// and is not empty: each axis must step past all that the finer ones reach.
-fn overlaps_itself(view: &View) -> bool {
-    let moves = |axis: usize, length: usize| {
-        let ring = view.ring.filter(|_| axis == ROW_AXIS);
-        ring.map_or(length, |ring| ring.slots.into()) - 1
-    };
-    let axes = || view.dims.iter().zip(&view.strides).enumerate();
-    for (axis, (&length, &stride)) in axes() {
-        if length == 1 || stride > 0 && moves(axis, length) == 0 {
-            continue;
-        }
-        let mut reach = 0;
-        for (other, (&length, &finer)) in axes() {
-            if finer <= stride && other != axis {
-                reach += moves(other, length) * finer;
-            }
-        }
-        if reach >= stride {
-            return true;
-        }
-    }
-    false
 }
 
 /// Its caller asks whether the reader failed, so that the result can be built where it will stay.

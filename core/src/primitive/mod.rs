@@ -193,7 +193,7 @@ impl Primitive {
         if output.elements() == 0 {
             return Ok(());
         }
-        require(output.is_injective(), "an output overlaps itself")?;
+        require(!output.overlaps_itself(), "an output overlaps itself")?;
         Ok(check_all(rules, &inputs, output, scalars.len())?)
     }
 }

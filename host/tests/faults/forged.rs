@@ -116,7 +116,7 @@ fn an_output_may_not_overlap_itself() {
         let outcome = run_into(&files, &view);
         if places.len() < outer * slots * line {
             assert_eq!(outcome, Err(REFUSED), "{view:?}");
-        } else if view.is_injective() {
+        } else if !view.overlaps_itself() {
             assert_eq!(outcome, Ok(()), "{view:?}");
         }
         counts[usize::from(outcome.is_ok())] += 1;

@@ -84,7 +84,7 @@ impl Case {
             && self.inputs.get(input).is_some_and(|Array { view, .. }| {
                 (view.dtype, &view.dims) == (self.output.view.dtype, &self.output.view.dims)
                     && view.has_dense_lines()
-                    && view.is_injective()
+                    && (view.elements() == 0 || !view.overlaps_itself())
             });
         if is_possible && random.bool() {
             (self.output, self.overwritten) = (self.inputs[input].clone(), Some(input));
