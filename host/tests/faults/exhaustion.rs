@@ -10,7 +10,7 @@ use std::{
 };
 
 use onnx_builder::{Attribute::Integer, Builder};
-use tightfit::{Budget, ErrorKind, Model, Placement, Result, Workers};
+use tightfit::{Budget, ErrorKind, Model, OptLevel, Placement, Result, Workers};
 
 use crate::support::{random_tensor, workers};
 
@@ -206,4 +206,43 @@ fn so_does_an_allocation_that_cannot_fail() {
     fs::write(folder.path().join("buffers.csv"), table).unwrap();
     let messages = sweep_program(folder.path(), "place buffers.csv -o out/placed.csv");
     assert_some_say(&messages, "error: the system refused memory; free some");
+}
+
+/// The arena's addresses are reserved for the activations, and the scratch must still follow them.
+#[test]
+fn a_run_that_fits_a_limit_fits_every_higher_one() {
+    let (folder, mut model) = (tempfile::tempdir().unwrap(), Builder::new());
+    let (x, weights) = (model.input::<f32>("x", "2048, 1"), model.random(&[1, 2048]));
+    let wide = model.node("MatMul", &[&x, &weights], &[]);
+    let wide = model.node("Softmax", &[&wide], &[("axis", Integer(0))]);
+    let weights = model.random(&[2048, 1]);
+    let y = model.node("MatMul", &[&wide, &weights], &[]);
+    let y = model.node("Erf", &[&y], &[]);
+    model.output("y", &y);
+    let options = workers(1).opt_level(OptLevel::None);
+    let model = Model::compile_bytes(&model.encode(), &options).unwrap();
+    let bill = model.bill(&[], Workers::ONE).unwrap();
+    assert!(bill.arena_bytes >= 16 * MIB && bill.scratch_bytes > 0);
+    model.save(folder.path().join("model.fit")).unwrap();
+    let x = random_tensor(1, &[2048, 1]);
+    x.save_npy(folder.path().join("x.npy")).unwrap();
+
+    let run = |mebibytes: usize| {
+        capped(
+            folder.path(),
+            mebibytes * MIB,
+            "run model.fit -i x.npy -x 1",
+        )
+    };
+    let least = (16..512)
+        .step_by(4)
+        .find(|&limit| run(limit).status.success())
+        .unwrap();
+    for limit in (least..least + 64).step_by(8) {
+        let output = run(limit);
+        assert!(
+            output.status.success(),
+            "{limit} MiB, after {least}: {output:?}"
+        );
+    }
 }

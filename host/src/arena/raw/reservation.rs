@@ -21,19 +21,19 @@ pub(super) struct Reservation {
 unsafe impl Send for Reservation {}
 
 impl Reservation {
-    /// Reserves `wanted` bytes, or if addresses are scarce a smaller range of at least `needed`.
+    /// Reserves `wanted` bytes, or if addresses are scarce `needed` and a share of the rest.
     pub(super) fn new(needed: usize, wanted: usize) -> io::Result<Self> {
-        let mut bytes = wanted.max(needed);
+        let mut spare = wanted.saturating_sub(needed);
         let mut scarce = false;
         loop {
-            match Self::exactly(bytes) {
-                Err(error) if bytes == needed => return Err(error),
+            match Self::exactly(needed + spare) {
+                Err(error) if spare == 0 => return Err(error),
                 Err(_) => scarce = true,
                 // The first size to fit takes most of what is left, so halve it once more.
-                Ok(_) if scarce && bytes > needed => scarce = false,
+                Ok(_) if scarce && spare > 0 => scarce = false,
                 Ok(reservation) => return Ok(reservation),
             }
-            bytes = needed.max(bytes / 2);
+            spare /= 2;
         }
     }
 

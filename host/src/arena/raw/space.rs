@@ -105,7 +105,15 @@ impl Space {
         let needed = self.offsets.capacity_for(layout, Stream::MAIN);
         let needed = needed.map_err(|error| self.explain(error, asked))?;
         if needed > self.ceiling() {
-            return Err(self.out_of_memory(asked));
+            // No limit of the caller's is to blame if the system gave fewer addresses than were wanted.
+            let wanted = self.limit.unwrap_or(DEFAULT_RESERVATION);
+            return Err(match needed <= wanted {
+                true => ArenaError::System {
+                    asked,
+                    source: io::ErrorKind::OutOfMemory.into(),
+                },
+                false => self.out_of_memory(asked),
+            });
         }
         let committed = self.commit(needed);
         let committed = committed.map_err(|source| ArenaError::System { asked, source })?;
