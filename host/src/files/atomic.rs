@@ -65,15 +65,19 @@ impl Staged {
         Ok(Self::Named { file, target })
     }
 
+    /// Gives it a temporary name, so that it holds no descriptor.
+    pub(super) fn closed(self) -> io::Result<Self> {
+        let Self::Unnamed { file, target } = self else {
+            return Ok(self);
+        };
+        let ((), file) = temporary_beside(&target, |path| unnamed::name(&file, path))?;
+        Ok(Self::Named { file, target })
+    }
+
     pub(super) fn commit(self) -> io::Result<()> {
-        let (file, target) = match self {
-            Self::Streamed => return Ok(()),
-            Self::Named { file, target } => (file, target),
-            // A link cannot replace a file, so it takes a rename as well.
-            Self::Unnamed { file, target } => {
-                let ((), file) = temporary_beside(&target, |path| unnamed::name(&file, path))?;
-                (file, target)
-            }
+        // A link cannot replace a file, so an unnamed one takes a rename as well.
+        let Self::Named { file, target } = self.closed()? else {
+            return Ok(());
         };
         file.persist(&target)?;
         // Makes the rename durable where folders can be synced. The file is in place either way.

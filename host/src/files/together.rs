@@ -5,6 +5,9 @@ use std::{io::Write, path::Path};
 use super::atomic::Staged;
 use crate::{Error, Result};
 
+/// Far below any limit on a process. Further files wait under temporary names.
+const MOST_OPEN: usize = 16;
+
 /// Writes each file from its two parts. None replaces its predecessor until all are on the disk,
 /// since an old image is of no use beside a new weight file, nor an old output beside new ones.
 pub(crate) fn write_files<'a>(
@@ -15,6 +18,10 @@ pub(crate) fn write_files<'a>(
         let file = Staged::write(path, |file| {
             parts.iter().try_for_each(|part| file.write_all(part))
         });
+        let file = match staged.len() < MOST_OPEN {
+            true => file,
+            false => file.and_then(Staged::closed),
+        };
         staged.push((
             path,
             file.map_err(|cause| Error::file("write", path, &cause))?,

@@ -83,6 +83,24 @@ fn no_output_is_replaced_unless_all_can_be() {
 }
 
 #[test]
+fn there_may_be_more_outputs_than_open_files() {
+    let (folder, mut model) = (Folder::new(), onnx_builder::Builder::new());
+    let x = model.input::<f32>("x", "1");
+    for number in 0..50u8 {
+        let addend = model.constant(&[1], &[f32::from(number)]);
+        let sum = model.node("Add", &[&x, &addend], &[]);
+        model.output(&format!("y{number}"), &sum);
+    }
+    folder.write("many.onnx", model.encode());
+    folder.write("x.pb", onnx_builder::tensor_file(&[1], &[0.5f32]));
+    let arguments = "run many.onnx -i x.pb --output-dir out";
+    let done = shell(&folder, "ulimit -n 32", arguments).output().unwrap();
+    assert!(done.status.success(), "{done:?}");
+    assert_eq!(contents(&folder, "out").len(), 50);
+    assert_eq!(folder.floats("out/output_49.npy"), [49.5]);
+}
+
+#[test]
 fn a_weight_file_is_not_replaced_unless_its_images_can_be() {
     let folder = Folder::new();
     folder.write("two.onnx", two_inputs());
@@ -94,6 +112,17 @@ fn a_weight_file_is_not_replaced_unless_its_images_can_be() {
         "free some space",
     );
     assert_eq!(contents(&folder, "out"), before);
+}
+
+#[test]
+fn a_full_disk_is_named_however_long_the_table() {
+    let folder = Folder::new();
+    for count in [1, 5000] {
+        let rows = (0..count).map(|row| format!("b{row},{row},{},8\n", row + 1));
+        let rows: String = rows.collect();
+        folder.write("buffers.csv", format!("id,lower,upper,size\n{rows}"));
+        folder.refuses("place buffers.csv -o /dev/full", 1, "free some space");
+    }
 }
 
 #[test]

@@ -45,7 +45,7 @@ pub struct ModelFlags {
     #[arg(long = "carry", value_name = "OUTPUT=INPUT", value_parser = carry)]
     pub carried: Vec<(String, String)>,
 
-    /// 0 none; 1 chains, epilogues and in-place reuse; 2 norms, attention and Winograd; 3 or more all [default: 99]
+    /// 0 none; 1 chains, epilogues and in-place reuse; 2 norms, attention and faster convolutions; 3 or more all [default: 99]
     #[arg(long, value_name = "LEVEL")]
     pub opt_level: Option<u64>,
 

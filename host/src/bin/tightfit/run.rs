@@ -17,8 +17,6 @@ use crate::{
 const DIGITS_MODEL: &[u8] = include_bytes!("digits/model.onnx");
 const DIGITS_SAMPLE: &[u8] = include_bytes!("digits/sample.npy");
 const DIGITS_SIDE: usize = 8;
-/// Half of the usual limit on a process.
-const MOST_OPEN_FILES: usize = 512;
 
 #[derive(Args)]
 pub struct Run {
@@ -111,9 +109,7 @@ fn save(outputs: &[(&str, Tensor<'_>)], folder: &Path) -> Result<()> {
     let paths: Vec<_> = (0..outputs.len()).map(path).collect();
     let pairs = paths.iter().zip(outputs);
     let files: Vec<_> = pairs.map(|(path, (_, tensor))| (&**path, tensor)).collect();
-    files
-        .chunks(MOST_OPEN_FILES)
-        .try_for_each(Tensor::save_together)
+    Tensor::save_together(&files)
 }
 
 fn show_sample(model: &Model, image: &Tensor<'_>, outputs: &Outputs<'_>) -> Result<()> {

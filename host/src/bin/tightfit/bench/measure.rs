@@ -104,7 +104,10 @@ pub fn measure(
         let threads: Result<Vec<_>, _> = (1..).zip(others).map(spawn).collect();
         failed.fetch_or(threads.is_err(), Relaxed);
         let threads = threads.map_err(|cause| {
-            Error::new(ErrorKind::Io, cause).within("cannot start the concurrent runs")
+            Error::new(
+                ErrorKind::Io,
+                format_args!("cannot start the concurrent runs: {cause}; ask for fewer with -c"),
+            )
         })?;
         let mut runs = keep_running(0, own)?;
         for thread in threads {

@@ -68,15 +68,17 @@ impl Table {
         let width = self.width();
         let offset_column = self.columns.offset.unwrap_or(width);
         let mut write = |row: &ByteRecord, offset: &str| {
-            writer.write_record((0..width.max(offset_column + 1)).map(|column| {
-                if column == offset_column {
-                    offset.as_bytes().into()
-                } else if self.columns.required.contains(&column) {
-                    cell(row, column).trim_ascii().into()
-                } else {
-                    inert(cell(row, column))
-                }
-            }))
+            writer
+                .write_record((0..width.max(offset_column + 1)).map(|column| {
+                    if column == offset_column {
+                        offset.as_bytes().into()
+                    } else if self.columns.required.contains(&column) {
+                        cell(row, column).trim_ascii().into()
+                    } else {
+                        inert(cell(row, column))
+                    }
+                }))
+                .map_err(system_cause)
         };
         write(
             &self.header.iter().map(<[u8]>::trim_ascii).collect(),
@@ -92,6 +94,14 @@ impl Table {
     fn width(&self) -> usize {
         let widths = self.rows.iter().map(used_width);
         widths.fold(used_width(&self.header), usize::max)
+    }
+}
+
+/// The crate's own conversion hides the kind, by which a full disk and a closed pipe are known.
+fn system_cause(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(cause) => cause,
+        other => io::Error::other(format!("{other:?}")),
     }
 }
 
