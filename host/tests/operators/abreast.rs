@@ -40,8 +40,11 @@ fn awkward_sizes_strides_and_paddings() {
         ([1, 7, 31, 93], 3, window([2, 5], 2, [0, 3, 1, 0]), 10),
         ([1, 1, 1, 3001], 1, window([1, 64], 2, [0, 31, 0, 32]), 32),
         ([1, 9, 40, 50], 5, window([1, 7], 1, [0, 0, 0, 9]), 3),
+        // The weights would be too many.
+        ([1, 160, 3, 70], 1, window([3, 3], 1, [1; 4]), 1),
         // Too few taps would be shared.
         ([1, 40, 30, 70], 2, window([1, 1], 1, [0; 4]), 1),
+        ([1, 9, 40, 91], 8, window([3, 3], 1, [1; 4]), 1),
         ([1, 9, 40, 90], 8, window([3, 3], 2, [1; 4]), 2),
     ] {
         let mut case = Case::new((shape, outputs, window));

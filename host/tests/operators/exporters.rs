@@ -68,7 +68,7 @@ fn images_whose_lengths_are_written_differently_meet_channels_last() {
         case.conv(&image, 8, 1, Window::square(3))
     });
     let sum = case.binary("Add", &a, &b);
-    let y = case.conv(&sum, 12, 1, Window::square(3));
+    let y = case.conv(&sum, 8, 1, Window::square(3));
     let y = case.transpose(&y, &[0, 2, 3, 1]);
     case.output(&y);
     let steps = case.check().steps();

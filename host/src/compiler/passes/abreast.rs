@@ -19,12 +19,16 @@ use crate::{
 
 /// The products must fall by this factor, since vectors narrower than a panel were wasting less.
 const LEAST_GAIN: f64 = 1.4;
+/// Where the width may not divide, the result is a slice, which may have to be copied.
+const LEAST_GAIN_IF_SLICED: f64 = 2.0;
 /// The least width of the output, in pixels that are computed as one.
 const LEAST_WIDTH: i128 = 4;
 /// Pixels times depth. A smaller layer takes microseconds either way.
 const LEAST_WORK: i128 = 1 << 16;
-/// Each tap has an entry in the scratch, and the weights grow with them.
+/// Each tap has an entry in the scratch.
 const MOST_TAPS: usize = 1024;
+/// Of the widened weights, which is 512 KiB of them.
+const MOST_DEPTH: usize = 8192;
 
 pub(super) fn widen(graph: &mut Graph, _: &Uses, value: Value) -> Result<Option<Value>> {
     let node = graph[value].clone();
@@ -48,7 +52,8 @@ pub(super) fn widen(graph: &mut Graph, _: &Uses, value: Value) -> Result<Option<
     }
     let widths = [&graph[node.inputs[0]].shape[2], &node.shape[2]];
     let window = widened(across, pixels, widths).map(|across| Window([down, across]));
-    let Some(window) = window.filter(|window| window.taps() <= MOST_TAPS) else {
+    let most_taps = MOST_TAPS.min(MOST_DEPTH / conv.depth as usize);
+    let Some(window) = window.filter(|window| window.taps() <= most_taps) else {
         return Ok(None);
     };
 
@@ -79,7 +84,11 @@ fn widened(slide: Slide, pixels: usize, widths: [&Dim; 2]) -> Option<Slide> {
     let stride = slide.stride.checked_mul(pixels)?;
     let taps = slide.taps.checked_add(stride - slide.stride)?;
     let gain = f64::from(slide.taps) * f64::from(pixels) / f64::from(taps);
-    (slide.dilation == 1 && gain >= LEAST_GAIN).then_some(())?;
+    let least = match widths[1].length() {
+        Some(width) if width.is_multiple_of(pixels.into()) => LEAST_GAIN,
+        _ => LEAST_GAIN_IF_SLICED,
+    };
+    (slide.dilation == 1 && gain >= least).then_some(())?;
     let (before, after) = match slide.padding {
         Padding::SameUpper | Padding::SameLower if slide.stride > 1 => {
             slide.pads(widths[0].length()?, widths[1].length()?)
