@@ -10,7 +10,7 @@ use tightfit::{
 };
 use tightfit_core::{
     Firmware, Image, Plan, WeightSource,
-    internal::{Block, SEPARATE_WEIGHTS, StepRecord, TensorId},
+    internal::{Block, Header, SEPARATE_WEIGHTS, StepRecord, TensorId},
 };
 use tightfit_kernels::Mcu;
 
@@ -192,9 +192,14 @@ impl WeightSource for Flash<'_> {
 /// With the runner that microcontrollers use, in a buffer of exactly the size that the image asks for.
 /// If it has a weight file, that follows it in `file`.
 pub fn as_firmware(file: &[u8]) {
-    let (Ok(image), Some(bytes)) = (Image::checked_program(file), Image::ram_bytes(file)) else {
+    let (Ok(header), Some(bytes)) = (Header::read(file), Image::ram_bytes(file)) else {
         return;
     };
+    let Some(program) = file.get(..header.program_bytes as usize) else {
+        return;
+    };
+    // That runner checks each step as it comes to it, so it also gets images that a host refuses.
+    let image = Image::reopen(header, program, &[]);
     if bytes > MOST_BYTES as u64 || !is_quick(&image) {
         return;
     }
