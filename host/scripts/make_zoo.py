@@ -271,13 +271,15 @@ def write_case(folder: Path, feeds: Feeds, number: int) -> None:
     names = [output.name for output in session.get_outputs()]
     results = dict(zip(names, session.run(None, feeds), strict=True))
     inputs = {i.name: feeds[i.name] for i in session.get_inputs()}
-    case = folder / f"test_data_set_{number}"
-    case.mkdir()
+    # Renamed when it is whole, so that an interrupted build is not taken for a finished one.
+    case = folder / "unfinished"
+    case.mkdir(exist_ok=True)
     for prefix, tensors in (("input", inputs), ("output", results)):
         for index, (name, value) in enumerate(tensors.items()):
             onnx.save_tensor(
                 onnx.numpy_helper.from_array(value, name), case / f"{prefix}_{index}.pb"
             )
+    case.rename(folder / f"test_data_set_{number}")
 
 
 def make_all(
