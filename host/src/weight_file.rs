@@ -21,6 +21,8 @@ use crate::{
 
 /// The index of a safetensors file is JSON, which is decoded into several tables at once.
 const DECODED_PER_INDEX_BYTE: usize = 32;
+/// The format allows no more, so a file that states more is refused unread.
+const MOST_INDEX_BYTES: u64 = 100_000_000;
 
 /// A read-only file, mapped once however often and by whatever path it is opened.
 ///
@@ -112,7 +114,8 @@ impl WeightFile {
         // Outside the cell, since a refusal may not last.
         if self.index.get().is_none() {
             let stated = self.file.first_chunk().map(|&it| u64::from_le_bytes(it));
-            let length = stated.filter(|&length| length < self.file.len() as u64);
+            let length =
+                stated.filter(|&length| length <= MOST_INDEX_BYTES.min(self.file.len() as u64));
             let bytes = (length.unwrap_or(0) as usize).saturating_mul(DECODED_PER_INDEX_BYTE);
             let task = format_args!("list the tensors of {}", self.path.display());
             headroom::require(bytes, task)?;

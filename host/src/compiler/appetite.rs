@@ -5,6 +5,7 @@
 
 use super::{
     graph::{Graph, Node},
+    planner::crowding,
     program::{Block, Program},
 };
 use crate::{CompileOptions, Result, headroom::require};
@@ -20,8 +21,6 @@ const TO_FIT_OPERAND: usize = 10 << 10;
 const TO_PLACE_PAIR: usize = 24;
 const TO_WRITE_OPERAND: usize = 384;
 
-/// Beyond about this many, placement does without a list of the pairs of buffers.
-const MOST_LISTED_PAIRS: usize = 4_000_000;
 /// What grows bit by bit is asked for at these intervals, and what lies between fits in the slack.
 const OPERATIONS_AT_ONCE: usize = 256;
 const COPIED_BYTES_AT_ONCE: usize = 256 << 10;
@@ -66,10 +65,10 @@ pub(super) fn to_plan(program: &Program, options: &CompileOptions) -> Result<()>
         true => TO_FIT_OPERAND,
         false => TO_PLAN_OPERAND,
     };
-    let pairs = pairs_alive_together(program).min(MOST_LISTED_PAIRS);
+    let [pairs, most] = crowding(program.lifetimes().into_iter());
     let bytes = operands(program).saturating_mul(rate);
     require(
-        bytes.saturating_add(pairs.saturating_mul(TO_PLACE_PAIR)),
+        bytes.saturating_add(pairs.min(most).saturating_mul(TO_PLACE_PAIR)),
         format_args!("plan {} steps", program.steps().count()),
     )
 }
@@ -82,14 +81,4 @@ pub(super) fn to_write(program: &Program) -> Result<()> {
 
 fn operands(program: &Program) -> usize {
     program.blocks.iter().flat_map(Block::operands).count()
-}
-
-fn pairs_alive_together(program: &Program) -> usize {
-    let mut lifetimes = program.lifetimes();
-    lifetimes.sort_unstable();
-    let born_during = |(index, &[_, last]): (usize, &[usize; 2])| {
-        lifetimes[index + 1..].partition_point(|&[first, _]| first <= last)
-    };
-    let pairs = lifetimes.iter().enumerate().map(born_during);
-    pairs.fold(0, usize::saturating_add)
 }

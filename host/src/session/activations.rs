@@ -17,6 +17,8 @@ pub(super) struct Activations {
     planned: Option<Allocation>,
     /// The most that a run has needed of it. With junctions, later runs take that from the start.
     largest: usize,
+    /// The addresses that huge pages were last asked for, which the next run usually gets again.
+    advised: Range<usize>,
     pub needs_reset: bool,
     timeline: Timeline,
     pooled: Separate<Allocation>,
@@ -66,6 +68,7 @@ impl Activations {
             placement,
             planned: None,
             largest: 0,
+            advised: 0..0,
             needs_reset: true,
             timeline,
             pooled: Separate(Vec::new()),
@@ -82,7 +85,10 @@ impl Activations {
                 let seen = self.largest * usize::from(image.is_dynamic());
                 let fresh = self.arena.allocate(plan.arena_bytes()?.max(seen))?;
                 // With symbols, a run may touch only the start of each slot.
-                if !image.is_dynamic() && image.symbols().next().is_none() {
+                let is_fixed = !image.is_dynamic() && image.symbols().next().is_none();
+                let addresses = fresh.as_ptr().addr()..fresh.as_ptr().addr() + fresh.len();
+                if is_fixed && addresses != self.advised {
+                    self.advised = addresses;
                     fresh.prefer_huge_pages();
                 }
                 fresh

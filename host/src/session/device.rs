@@ -218,6 +218,7 @@ impl Session {
         settle(&image, self.runs, &descriptors, &mut self.table)?;
         let plan = Plan::new(image, &self.table);
         if self.needs_check {
+            crate::headroom::to_trace(&image)?;
             check_plan(&plan)?;
             self.needs_check = false;
         }

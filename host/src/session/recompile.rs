@@ -16,8 +16,7 @@ impl Session {
         describe_inputs(&self.inputs, given, &mut descriptors)?;
         let recompiled = self.model.for_inputs(&descriptors)?;
         self.descriptors = emptied(descriptors);
-        recompiled.into_iter().for_each(|model| self.adopt(model));
-        Ok(())
+        recompiled.map_or(Ok(()), |model| self.adopt(model))
     }
 
     /// Likewise after inputs have broken a condition. False if no other model could do better.
@@ -28,11 +27,12 @@ impl Session {
             return Ok(false);
         }
         let recompiled = self.model.for_shapes(&descriptors)?;
-        Ok(recompiled.map(|model| self.adopt(model)).is_some())
+        recompiled.map_or(Ok(false), |model| self.adopt(model).map(|()| true))
     }
 
-    fn adopt(&mut self, model: Model) {
+    fn adopt(&mut self, model: Model) -> Result<()> {
         let image = model.image();
+        Self::require_headroom(&image, self.activations.placement)?;
         self.activations = self.activations.renewed(|| Timeline::of(&image));
         self.table = vec![0; image.table_len()];
         self.needs_check = model
@@ -42,5 +42,6 @@ impl Session {
             state.dtype = port.dtype();
         }
         self.model = model;
+        Ok(())
     }
 }

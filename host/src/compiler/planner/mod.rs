@@ -23,7 +23,7 @@ use self::{
     budget::{Outcome, Search, Variant},
     slots::{Setting, arrange},
 };
-pub(super) use self::{device::record as device_record, slots::Arranged};
+pub(super) use self::{device::record as device_record, slots::Arranged, stagger::crowding};
 use super::{
     dim::Dim,
     graph::Graph,

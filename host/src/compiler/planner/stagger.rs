@@ -56,20 +56,23 @@ struct Pile {
     obstacles: Vec<(i64, u64)>,
 }
 
-/// Whether so many pairs are alive together that listing them would grow as the square of the steps.
-pub(super) fn is_crowded(requests: &[Request]) -> bool {
+/// The pairs of buffers that are alive together, and the most that are worth listing: beyond that,
+/// the list would grow as the square of the steps.
+pub(in crate::compiler) fn crowding(lifetimes: impl Iterator<Item = [usize; 2]>) -> [usize; 2] {
     const PAIRS_PER_BUFFER: usize = 64;
-    let mut starts: Vec<_> = requests.iter().map(|request| request.first).collect();
-    starts.sort_unstable();
-    let born_during = |request: &Request| {
-        let until = starts.partition_point(|&start| start <= request.last);
-        until.saturating_sub(starts.partition_point(|&start| start < request.first))
+    let mut lifetimes: Vec<_> = lifetimes.collect();
+    lifetimes.sort_unstable();
+    let born_during = |(index, &[_, last]): (usize, &[usize; 2])| {
+        lifetimes[index + 1..].partition_point(|&[first, _]| first <= last)
     };
-    let pairs = requests
-        .iter()
-        .map(born_during)
-        .fold(0, usize::saturating_add);
-    pairs > Effort::THOROUGH.pairs + PAIRS_PER_BUFFER * requests.len()
+    let pairs = lifetimes.iter().enumerate().map(born_during);
+    let most = Effort::THOROUGH.pairs + PAIRS_PER_BUFFER * lifetimes.len();
+    [pairs.fold(0, usize::saturating_add), most]
+}
+
+pub(super) fn is_crowded(requests: &[Request]) -> bool {
+    let [pairs, most] = crowding(requests.iter().map(|request| [request.first, request.last]));
+    pairs > most
 }
 
 impl<'a> Stagger<'a> {
