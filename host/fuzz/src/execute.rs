@@ -61,6 +61,10 @@ fn input(port: Port<'_>) -> Result<Tensor<'static>> {
 }
 
 fn is_quick(image: &Image<'_>) -> bool {
+    // In an image that has not been validated, it may be any number.
+    if image.table_len() > MOST_BYTES / size_of::<i64>() {
+        return false;
+    }
     let mut table: Vec<_> = image
         .symbols()
         .map(|symbol| length_of(symbol) as i64)
