@@ -133,6 +133,7 @@ impl<'a> Image<'a> {
             settled += 1;
         }
         for expression in self.list::<Expression>(Section::Expressions).iter() {
+            require(settled < table.len(), "the values are miscounted")?;
             table[settled] = expression
                 .evaluate(&table[..settled])?
                 .ok_or(RunError::TooLarge)?;
