@@ -17,6 +17,7 @@ use tightfit_kernels::Mcu;
 use super::accepted;
 
 const MOST_BYTES: usize = 1 << 20;
+const MOST_SET_ASIDE: usize = 64 << 20;
 const MOST_EFFORT: u64 = 1 << 21;
 /// What it takes to decode and check a step, in the same unit.
 const STEP_EFFORT: u64 = 256;
@@ -65,14 +66,21 @@ fn is_quick(image: &Image<'_>) -> bool {
     if image.table_len() > MOST_BYTES / size_of::<i64>() {
         return false;
     }
-    let mut table: Vec<_> = image
-        .symbols()
-        .map(|symbol| length_of(symbol) as i64)
-        .collect();
-    table.resize(image.table_len(), 0);
+    let table_at = |length: fn(tightfit::Symbol<'_>) -> i64| {
+        let mut table: Vec<_> = image.symbols().map(length).collect();
+        table.resize(image.table_len(), 0);
+        table
+    };
+    // A session tries to set aside its outputs at their largest.
+    let mut largest = table_at(|symbol| symbol.high.map_or(-1, |high| high as i64));
+    let sets_much_aside = image.plan_for_symbols(&mut largest).is_ok_and(|plan| {
+        let mut ports = image.inputs().chain(image.outputs());
+        ports.any(|port| plan.bytes(&port).is_ok_and(|bytes| bytes > MOST_SET_ASIDE))
+    });
+    let mut table = table_at(|symbol| length_of(symbol) as i64);
     image.plan_for_symbols(&mut table).is_ok_and(|plan| {
         let is_small = bytes(&plan).is_some_and(|bytes| bytes <= MOST_BYTES);
-        is_small && work(&plan) <= MOST_EFFORT
+        is_small && !sets_much_aside && work(&plan) <= MOST_EFFORT
     })
 }
 
