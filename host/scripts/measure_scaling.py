@@ -22,11 +22,14 @@ CASES = [
     "minilm_int8:batch",
     "mobilenetv2:batch",
     "mobilenetv2:area",
+    "resnet50:batch",
     "resnet50:area",
     "resnet50_int8:batch",
     "resnet50_int8:area",
+    "smollm2:batch",
     "unet:batch",
     "unet:area",
+    "whisper_encoder:batch",
 ]
 # The factor for each axis of an input.
 GROWTH = {"none": {}, "batch": {0: 10}, "area": {2: 2, 3: 5}}
@@ -35,6 +38,20 @@ GROWTH = {"none": {}, "batch": {0: 10}, "area": {2: 2, 3: 5}}
 def call(*command: object) -> str:
     words = [str(word) for word in command]
     return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def grow_reshapes(graph: onnx.GraphProto, batch: int) -> None:
+    """An export with a fixed batch has written its 1 at the start of each constant shape."""
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Constant":
+            constants[node.output[0]] = node.attribute[0].t
+        elif node.op_type == "Reshape" and node.input[1] in constants:
+            shape = onnx.numpy_helper.to_array(constants[node.input[1]]).copy()
+            if len(shape) > 1 and shape[0] == 1:
+                shape[0] = batch
+                node.input[1] = f"{node.output[0]}.grown"
+                graph.initializer.append(onnx.numpy_helper.from_array(shape, node.input[1]))
 
 
 def write_grown(folder: Path, growth: dict[int, int], path: Path) -> None:
@@ -47,6 +64,7 @@ def write_grown(folder: Path, growth: dict[int, int], path: Path) -> None:
     for port in model.graph.input:
         for axis, dim in enumerate(port.type.tensor_type.shape.dim):
             dim.dim_value = shapes[port.name][axis] * growth.get(axis, 1)
+    grow_reshapes(model.graph, growth.get(0, 1))
     onnx.save(model, path)
 
 
