@@ -35,8 +35,11 @@ pub fn effort(primitive: &Primitive, views: &[&View]) -> u64 {
         | Primitive::Recurrent(_)
         | Primitive::LinearAttention(_) => [line, 1],
         Primitive::Attention(_) => [length(1, 1), 2],
-        Primitive::RoiAlign(align) if align.samples > 0 => [align.samples.into(); 2],
-        Primitive::RoiAlign(_) => [length(0, 1), length(0, 2)],
+        // A sample reads two pixels along each axis. Left to itself, a side has up to two for each pixel.
+        Primitive::RoiAlign(align) if align.samples > 0 => [2 * usize::from(align.samples); 2],
+        Primitive::RoiAlign(_) => {
+            [1, 2].map(|axis| length(0, axis).saturating_add(4).saturating_mul(4))
+        }
         _ => [1, 1],
     };
     // A lookup reads only the rows that it picks.
