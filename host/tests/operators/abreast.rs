@@ -37,7 +37,7 @@ fn awkward_sizes_strides_and_paddings() {
     for (shape, outputs, window, stride) in [
         ([1, 5, 23, 67], 1, window([3, 3], 1, [1, 1, 1, 1]), 16),
         ([2, 8, 19, 40], 8, window([3, 9], 1, [1, 4, 1, 4]), 2),
-        ([1, 7, 31, 93], 3, window([2, 5], 2, [0, 3, 1, 0]), 10),
+        ([1, 7, 31, 95], 3, window([2, 7], 2, [0, 3, 1, 0]), 10),
         ([1, 1, 1, 3001], 1, window([1, 64], 2, [0, 31, 0, 32]), 32),
         ([1, 9, 40, 50], 5, window([1, 7], 1, [0, 0, 0, 9]), 3),
         // The weights would be too many.
@@ -60,22 +60,22 @@ fn awkward_sizes_strides_and_paddings() {
 
 #[test]
 fn automatic_padding_stays_as_it_was_for_the_narrow_window() {
-    for (mode, stride, pads) in [
-        ("SAME_UPPER", 1, [0, 2, 0, 3]),
-        ("SAME_LOWER", 1, [0, 3, 0, 2]),
-        ("SAME_UPPER", 3, [0, 1, 0, 2]),
-        ("SAME_LOWER", 2, [0, 3, 0, 2]),
+    for (mode, stride, width, pads) in [
+        ("SAME_UPPER", 1, 201, [0, 2, 0, 3]),
+        ("SAME_LOWER", 1, 201, [0, 3, 0, 2]),
+        ("SAME_UPPER", 3, 216, [0, 1, 0, 2]),
+        ("SAME_LOWER", 2, 201, [0, 3, 0, 2]),
     ] {
         let (mut case, window) = (Case::new((mode, stride)), window([1, 6], stride, pads));
         let (x, weights) = (
-            case.input(&[1, 8, 30, 201]),
+            case.input(&[1, 8, 30, width]),
             case.weights(&[2, 8, 1, 6], 48),
         );
-        let sums = Array::from_fn(&[1, 2, 30, 201usize.div_ceil(stride)], |index| {
+        let sums = Array::from_fn(&[1, 2, 30, width.div_ceil(stride)], |index| {
             let product = |at: usize| {
-                let source = window.source(1, index[3], at % 6, 201)?;
+                let source = window.source(1, index[3], at % 6, width)?;
                 Some(
-                    x.elements[(at / 6 * 30 + index[2]) * 201 + source]
+                    x.elements[(at / 6 * 30 + index[2]) * width + source]
                         * weights.elements[index[1] * 48 + at],
                 )
             };
