@@ -6,7 +6,7 @@ use super::{
     in_place, lanes,
     offsets::{self, Lifetime},
     reserved,
-    stagger::{Effort, Request, Stagger, is_crowded},
+    stagger::{Effort, Request, Stagger, is_crowded, top_of},
 };
 use crate::{
     CompileOptions, OptLevel,
@@ -194,13 +194,6 @@ pub(super) fn arrange(
         regions,
         top,
     }
-}
-
-fn top_of(requests: &[Request], floors: &[u64]) -> u64 {
-    let ends = requests.iter().zip(floors);
-    ends.map(|(request, floor)| floor + request.bytes)
-        .max()
-        .unwrap_or(0)
 }
 
 /// Moves each region down to where the last one's buffers end, and returns their sizes.

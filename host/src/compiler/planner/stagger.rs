@@ -75,6 +75,16 @@ pub(super) fn is_crowded(requests: &[Request]) -> bool {
     pairs > most
 }
 
+/// Where the highest buffer ends.
+pub(super) fn top_of(requests: &[Request], offsets: &[u64]) -> u64 {
+    ends(requests, offsets).max().unwrap_or(0)
+}
+
+fn ends(requests: &[Request], offsets: &[u64]) -> impl Iterator<Item = u64> {
+    let pairs = requests.iter().zip(offsets);
+    pairs.map(|(request, offset)| offset + request.bytes)
+}
+
 impl<'a> Stagger<'a> {
     pub(super) fn new(requests: &'a [Request], borders: &'a [u64]) -> Self {
         let mut by_start: Vec<_> = (0..requests.len()).collect();
@@ -127,17 +137,6 @@ impl<'a> Stagger<'a> {
         best
     }
 
-    pub(super) fn top(&self, offsets: &[u64]) -> u64 {
-        self.ends(offsets).max().unwrap_or(0)
-    }
-
-    fn ends(&self, offsets: &[u64]) -> impl Iterator<Item = u64> {
-        self.requests
-            .iter()
-            .zip(offsets)
-            .map(|(request, offset)| offset + request.bytes)
-    }
-
     /// Moves buffers near those that stick out, and keeps each move that is no worse.
     fn improve(
         &self,
@@ -149,18 +148,18 @@ impl<'a> Stagger<'a> {
         let (mut pile, mut tried) = (self.drop_in(order), Pile::default());
         let (mut random, mut last_gain) = (fastrand::Rng::with_seed(0), 0);
         for round in 0..=rounds {
-            let least = self.top(best);
+            let least = top_of(self.requests, best);
             if least <= goal || round - last_gain > patience {
                 return;
             }
-            if self.top(&pile.offsets) < least {
+            if top_of(self.requests, &pile.offsets) < least {
                 best.clone_from(&pile.offsets);
                 continue;
             }
             // `u32`, so that the sequence is the same on 32-bit hosts.
             let mut below = |count: usize| random.u32(..count as u32) as usize;
             let high = || {
-                let ends = self.ends(&pile.offsets).enumerate();
+                let ends = ends(self.requests, &pile.offsets).enumerate();
                 ends.filter_map(|(buffer, end)| (end > goal).then_some(buffer))
             };
             let Some(mut moved) = high().nth(below(high().count())) else {
@@ -173,7 +172,7 @@ impl<'a> Stagger<'a> {
                     .copied()
                     .unwrap_or(moved);
             }
-            let allowed = self.ends(&pile.offsets).map(|end| end.saturating_sub(goal));
+            let allowed = ends(self.requests, &pile.offsets).map(|end| end.saturating_sub(goal));
             let mut allowed: u64 = allowed.sum();
             let is_no_worse = |end: u64| {
                 let rest = allowed.checked_sub(end.saturating_sub(goal));
