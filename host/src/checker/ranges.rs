@@ -1,38 +1,42 @@
 //! Sets of bytes, as sorted stretches that are solid or repeat a pattern.
 //!
 //! A band of rows across a large batch is a great many pieces, and one pattern. So the work of
-//! each operation follows the axes of the views, and not their lengths.
+//! each operation follows the axes of the views, and not their lengths. It also follows the set
+//! that is added, removed or looked for, and not the one that may have gathered many gaps.
 
-mod combine;
+mod change;
+mod search;
+mod stretch;
 #[cfg(test)]
 mod tests;
 
-use std::{ops::Range, rc::Rc};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    ops::Range,
+};
 
-/// Sorted stretches that do not overlap. Each holds at least one byte.
+use self::stretch::Stretch;
+
+/// Stretches by their starts. They do not overlap, and each is at least one period long.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Ranges(Vec<Stretch>);
+pub(super) struct Ranges(BTreeMap<usize, Stretch>);
 
-#[derive(Clone, Debug, PartialEq)]
-struct Stretch {
-    range: Range<usize>,
-    /// `None` if it is solid. Otherwise `range` is at least one period long.
-    pattern: Option<Pattern>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Pattern {
-    /// The bytes of one period, counted from 0. It has some, and lacks some.
-    unit: Rc<Ranges>,
-    period: usize,
-    /// How far into a period the stretch starts.
-    phase: usize,
+/// What a set has in some window, on the scale of another set's period.
+enum Span<'a> {
+    /// One stretch or none, for a period or longer.
+    Even(Option<&'a Stretch>),
+    /// Any number of stretches, within one period.
+    Short,
 }
 
 impl Ranges {
     pub(super) fn one(range: Range<usize>) -> Self {
+        Self::of(Stretch::solid(range))
+    }
+
+    fn of(stretch: Stretch) -> Self {
         let mut set = Self::default();
-        set.push(Stretch::solid(range));
+        set.insert(stretch);
         set
     }
 
@@ -44,7 +48,8 @@ impl Ranges {
         let mut all = Self::default();
         if extent <= stride {
             let unit = self.moved(&(0..extent), &(0..stride));
-            all.push_repeats(unit, stride, 0..stride.saturating_mul(count));
+            let repeats = Stretch::repeating(unit, stride, 0, 0..stride.saturating_mul(count));
+            all = repeats.map(Self::of).unwrap_or_default();
         } else if count > 0 {
             let half = self.repeated(extent, stride, count / 2);
             all = half.shifted(count / 2 * stride);
@@ -60,19 +65,10 @@ impl Ranges {
         self.0.is_empty()
     }
 
-    pub(super) fn first(&self) -> Option<usize> {
-        let stretch = self.0.first()?;
-        let start = stretch.range.start;
-        match &stretch.pattern {
-            Some(pattern) => stretch.opened(start..start + pattern.period).first(),
-            None => Some(start),
-        }
-    }
-
     /// A range that holds it all. It is the least such, unless an end of it is a pattern.
     pub(super) fn outline(&self) -> Range<usize> {
-        let ends = self.0.first().zip(self.0.last());
-        ends.map_or(0..0, |(first, last)| first.range.start..last.range.end)
+        let ends = self.0.first_key_value().zip(self.0.last_key_value());
+        ends.map_or(0..0, |((&start, _), (_, last))| start..last.range.end)
     }
 
     pub(super) fn shifted(&self, distance: usize) -> Self {
@@ -82,105 +78,81 @@ impl Ranges {
     /// Where these bytes of a buffer at `from` are once it is at `to`, less any that it has lost.
     pub(super) fn moved(&self, from: &Range<usize>, to: &Range<usize>) -> Self {
         let mut moved = Self::default();
-        moved.push_moved(
-            self,
-            from.start..from.start.saturating_add(to.len()),
-            to.start,
-        );
+        let window = from.start..from.start.saturating_add(to.len());
+        moved.insert_moved(self, &window, to.start);
         moved
     }
 
-    /// The positions of the stretches that reach into `range`.
-    fn around(&self, range: &Range<usize>) -> Range<usize> {
-        let first = (self.0).partition_point(|stretch| stretch.range.end <= range.start);
-        first..first + self.0[first..].partition_point(|stretch| stretch.range.start < range.end)
+    fn last_up_to(&self, address: usize) -> Option<&Stretch> {
+        Some(self.0.range(..=address).next_back()?.1)
     }
 
-    /// Appends what `other` has in `window`, as if that began at `start`.
-    fn push_moved(&mut self, other: &Self, window: Range<usize>, start: usize) {
-        let shift = |address: usize| address - window.start + start;
-        for stretch in &other.0[other.around(&window)] {
-            let part = stretch.part(&window);
-            let range = shift(part.range.start)..shift(part.range.end);
-            self.push(Stretch { range, ..part });
-        }
+    /// The stretches that reach into `window`.
+    fn around(&self, window: &Range<usize>) -> impl Iterator<Item = &Stretch> {
+        let holder = self.last_up_to(window.start);
+        let holder = holder.filter(|holder| holder.range.end > window.start);
+        let start = holder.map_or(window.start, |holder| holder.range.start);
+        self.0.range(start..window.end).map(|(_, stretch)| stretch)
     }
 
-    /// Fills `range`, which is a period or longer, with copies of `unit`.
-    fn push_repeats(&mut self, unit: Self, period: usize, range: Range<usize>) {
-        let pattern = match &unit.0[..] {
-            [] => return,
-            [only] if only.range == (0..period) && period.is_multiple_of(only.period()) => {
-                only.pattern.clone()
-            }
-            _ => Some(Pattern {
-                unit: Rc::new(unit),
-                period,
-                phase: 0,
-            }),
+    /// How it begins in `rest`, and the window for which that holds.
+    fn span(&self, rest: &Range<usize>, period: usize) -> (Span<'_>, Range<usize>) {
+        let (here, end) = match self.around(rest).next() {
+            Some(next) if next.range.start > rest.start => (None, next.range.start),
+            Some(here) => (Some(here), here.range.end.min(rest.end)),
+            None => (None, rest.end),
         };
-        self.push(Stretch { range, pattern });
-    }
-
-    /// Appends a stretch of any length, as part of the last if it goes on from that.
-    fn push(&mut self, stretch: Stretch) {
-        match self.0.last_mut() {
-            _ if stretch.range.is_empty() => {}
-            Some(last) if last.leads_into(&stretch) => last.range.end = stretch.range.end,
-            _ if stretch.range.len() < stretch.period() => {
-                let parts = stretch.opened(stretch.range.clone());
-                parts.0.into_iter().for_each(|part| self.push(part));
-            }
-            _ => self.0.push(stretch),
+        if end - rest.start >= period {
+            return (Span::Even(here), rest.start..end);
         }
-    }
-}
-
-impl Stretch {
-    fn solid(range: Range<usize>) -> Self {
-        Self {
-            range,
-            pattern: None,
-        }
-    }
-
-    fn period(&self) -> usize {
-        self.pattern.as_ref().map_or(1, |pattern| pattern.period)
-    }
-
-    /// Its pattern, for a stretch that starts at `address`.
-    fn pattern_from(&self, address: usize) -> Option<Pattern> {
-        let pattern = self.pattern.clone()?;
-        let phase =
-            (pattern.phase + (address - self.range.start) % pattern.period) % pattern.period;
-        Some(Pattern { phase, ..pattern })
-    }
-
-    fn leads_into(&self, next: &Self) -> bool {
-        self.range.end == next.range.start && self.pattern_from(self.range.end) == next.pattern
-    }
-
-    /// What it has in `window`. That may be less than a period, so it has to be pushed.
-    fn part(&self, window: &Range<usize>) -> Self {
-        let range = self.range.start.max(window.start)..self.range.end.min(window.end);
-        Self {
-            pattern: self.pattern_from(range.start),
-            range,
-        }
-    }
-
-    /// What it has in `window`, which lies inside it, with each period written out.
-    fn opened(&self, mut window: Range<usize>) -> Ranges {
-        let Some(mut pattern) = self.pattern_from(window.start) else {
-            return Ranges::one(window);
+        // It stops at an edge, so that a long stretch after the short ones stays whole.
+        let limit = rest.start.saturating_add(period);
+        let end = match self.last_up_to(limit).filter(|_| limit < rest.end) {
+            Some(last) if last.range.end <= limit => last.range.end,
+            Some(last) => last.range.start,
+            None => rest.end,
         };
-        let mut opened = Ranges::default();
-        while !window.is_empty() {
-            let length = window.len().min(pattern.period - pattern.phase);
-            let part = pattern.phase..pattern.phase + length;
-            opened.push_moved(&pattern.unit, part, window.start);
-            (window.start, pattern.phase) = (window.start + length, 0);
+        (Span::Short, rest.start..end)
+    }
+
+    /// Inserts what `other` has in `window`, as if that began at `start`.
+    fn insert_moved(&mut self, other: &Self, window: &Range<usize>, start: usize) {
+        for stretch in other.around(window) {
+            let part = stretch.part(window);
+            let start = part.range.start - window.start + start;
+            self.insert(part.starting_at(start));
         }
-        opened
+    }
+
+    /// Puts a stretch of any length into a gap, joined to those that it goes on from or into.
+    fn insert(&mut self, mut stretch: Stretch) {
+        if stretch.range.is_empty() {
+            return;
+        }
+        let before = self.last_up_to(stretch.range.start);
+        if let Some(before) = before.filter(|before| before.leads_into(&stretch)) {
+            stretch.range.start = before.range.start;
+            stretch.pattern.clone_from(&before.pattern);
+        }
+        if let Entry::Occupied(after) = self.0.entry(stretch.range.end)
+            && stretch.leads_into(after.get())
+        {
+            stretch.range.end = after.remove().range.end;
+        }
+        if stretch.range.len() < stretch.period() {
+            self.insert_opened(&stretch);
+        } else {
+            self.0.insert(stretch.range.start, stretch);
+        }
+    }
+
+    /// Likewise, with each period written out.
+    fn insert_opened(&mut self, stretch: &Stretch) {
+        let Some(pattern) = &stretch.pattern else {
+            return self.insert(stretch.clone());
+        };
+        for (start, offsets) in pattern.laps(stretch.range.clone()) {
+            self.insert_moved(&pattern.unit, &offsets, start);
+        }
     }
 }

@@ -42,7 +42,7 @@ impl Rolling {
             let lead = row.wrapping_sub(slots.start);
             let is_wanted = |tenant: &Tenant| {
                 (tenant.lead, tenant.stride) == (lead, stride)
-                    && (!wanted.is_exact || wanted.bytes.without(&tenant.bytes).is_empty())
+                    && (!wanted.is_exact || tenant.bytes.first_lacking(&wanted.bytes).is_none())
             };
             let runs = &self.0[self.run_of(slots.start)..=self.run_of(slots.end - 1)];
             let (first, _) = runs.iter().find(|(_, held)| !held.iter().any(is_wanted))?;

@@ -11,7 +11,7 @@ impl Ranges {
     }
 
     fn has(&self, byte: usize) -> bool {
-        let stretch = self.0.iter().find(|stretch| stretch.range.contains(&byte));
+        let stretch = self.last_up_to(byte).filter(|it| it.range.contains(&byte));
         stretch.is_some_and(|stretch| {
             stretch.pattern.as_ref().is_none_or(|pattern| {
                 (pattern.unit).has((byte - stretch.range.start + pattern.phase) % pattern.period)
@@ -21,7 +21,7 @@ impl Ranges {
 
     /// With those inside patterns. The work of an operation follows this.
     pub(in crate::checker) fn stretches(&self) -> usize {
-        let patterns = self.0.iter().flat_map(|stretch| &stretch.pattern);
+        let patterns = self.0.values().flat_map(|stretch| &stretch.pattern);
         self.0.len()
             + patterns
                 .map(|pattern| pattern.unit.stretches())
@@ -57,7 +57,10 @@ fn operations_agree_with_lists_of_bytes() {
         for _ in 0..8 {
             let (other, others) = random_set(&mut random);
             assert_eq!(set.meets(&other), !bytes.is_disjoint(&others));
-            assert_eq!(other.without(&set).listed(), &others - &bytes);
+            assert_eq!(
+                set.first_lacking(&other),
+                others.difference(&bytes).next().copied()
+            );
             match random.u8(..7) {
                 0..3 => (_, bytes) = (set.add(&other), &bytes | &others),
                 3..6 => (_, bytes) = (set.remove(&other), &bytes - &others),
@@ -69,8 +72,69 @@ fn operations_agree_with_lists_of_bytes() {
                 }
             }
             assert_eq!(set.listed(), bytes);
-            assert_eq!(set.first(), bytes.first().copied());
+            assert_eq!(
+                Ranges::default().first_lacking(&set),
+                bytes.first().copied()
+            );
+            assert_eq!(set.first_lacking(&set), None);
             assert_eq!(set.is_empty(), bytes.is_empty());
+        }
+    }
+}
+
+/// Each column is ten thousand pieces, and the gaps grow to thousands. To rebuild those for
+/// each write would take many minutes.
+#[test]
+fn scattered_columns_cost_no_more_for_the_gaps_between_them() {
+    const COLUMNS: usize = 20_000;
+    const ROWS: usize = 10_000;
+    let mut order = Vec::from_iter(0..COLUMNS);
+    fastrand::Rng::with_seed(1).shuffle(&mut order);
+    let (mut filled, mut left) = (Ranges::default(), Ranges::one(0..COLUMNS * ROWS));
+    let band = Ranges::one(0..1).repeated(1, COLUMNS, ROWS / 2);
+    for start in order
+        .into_iter()
+        .flat_map(|it| [it, it + COLUMNS * ROWS / 2])
+    {
+        let band = band.shifted(start);
+        assert!(!filled.meets(&band) && left.first_lacking(&band).is_none());
+        filled.add(&band);
+        left.remove(&band);
+    }
+    assert_eq!(filled, Ranges::one(0..COLUMNS * ROWS));
+    assert!(left.is_empty());
+}
+
+#[test]
+fn long_units_agree_with_lists_of_bytes() {
+    const COLUMNS: usize = 400;
+    let mut random = fastrand::Rng::with_seed(2);
+    let (mut set, mut bytes) = (Ranges::default(), BTreeSet::new());
+    for round in 0..1500 {
+        let (stride, width) = (COLUMNS * random.usize(1..3), random.usize(1..3));
+        let (start, count) = match random.u8(..8) {
+            0 => (random.usize(..12 * COLUMNS), random.usize(1..8)),
+            _ => (random.usize(..COLUMNS), 24 * COLUMNS / stride),
+        };
+        let other = Ranges::one(0..width)
+            .repeated(width, stride, count)
+            .shifted(start);
+        let starts = (0..count).map(|copy| start + copy * stride);
+        let others: BTreeSet<_> = starts.flat_map(|start| start..start + width).collect();
+        assert_eq!(set.meets(&other), !bytes.is_disjoint(&others));
+        assert_eq!(
+            set.first_lacking(&other),
+            others.difference(&bytes).next().copied()
+        );
+        if random.bool() {
+            set.add(&other);
+            bytes.extend(others);
+        } else {
+            set.remove(&other);
+            others.iter().for_each(|byte| _ = bytes.remove(byte));
+        }
+        if round % 100 == 99 {
+            assert_eq!(set.listed(), bytes);
         }
     }
 }

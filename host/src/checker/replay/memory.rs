@@ -76,11 +76,9 @@ impl<'a> Replay<'a> {
             "{reader} reads {} before it has all its rows",
             self.name(source)
         );
-        let missing = self
-            .held
-            .get(&source)
-            .map_or_else(|| bytes.clone(), |held| bytes.without(held));
-        let Some(address) = missing.first() else {
+        let nothing = Ranges::default();
+        let held = self.held.get(&source).unwrap_or(&nothing);
+        let Some(address) = held.first_lacking(bytes) else {
             return Ok(());
         };
         let name = self.name(source);
@@ -110,6 +108,9 @@ impl<'a> Replay<'a> {
                 let before = held.outline();
                 held.remove(bytes);
                 self.tenants.shift(other, &before, &held.outline());
+                if held.is_empty() {
+                    self.held.remove(&Source::Arena(other));
+                }
                 self.overwritten_by.insert(Source::Arena(other), step);
             }
         }
