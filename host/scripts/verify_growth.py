@@ -183,6 +183,27 @@ def alternating(chain: Chain, nodes: int) -> str:
     return chain.node("Softmax", chain.node("Concat", *parts, axis=-1))
 
 
+def scattered(chain: Chain, nodes: int) -> str:
+    """The parts of a concatenation are computed in a random order, which leaves it full of gaps."""
+    parts = ["x"]
+    for _ in range(nodes):
+        parts.append(chain.node("Softmax", parts[-1]))
+    chain.random.shuffle(parts)
+    return chain.node("Softmax", chain.node("Concat", *parts, axis=-1))
+
+
+def ports(chain: Chain, nodes: int) -> str:
+    """An input and an output for every seven nodes."""
+    value = "x"
+    for number in range(nodes // 7):
+        chain.graph.output.add(name=value)
+        port = chain.graph.input.add(name=f"x{number}", type=chain.graph.input[0].type)
+        value = chain.node("Add", value, port.name)
+        for _ in range(6):
+            value = chain.node("Softmax", value)
+    return value
+
+
 FIXED: list[int | str] = [1, 4, 8, 8]
 SHAPES: dict[str, tuple[Callable[[Chain, int], str], list[int | str]]] = {
     "elementwise": (elementwise, FIXED),
@@ -201,6 +222,8 @@ SHAPES: dict[str, tuple[Callable[[Chain, int], str], list[int | str]]] = {
     "terms": (terms, FIXED),
     "regions": (skips, [1, 8]),
     "alternating": (alternating, FIXED),
+    "scattered": (scattered, ["batch", "length", 8]),
+    "ports": (ports, FIXED),
 }
 FLAGS = {"regions": ["--target", "cortex-m4", "--regions", "16K,1G"]}
 

@@ -67,6 +67,7 @@ pub(in crate::compiler::planner) struct Survey<'a> {
     /// What each tensor would save as a rolling buffer that fits the cache.
     pub(super) savings: Vec<f64>,
     rows: Vec<Option<Rows>>,
+    is_input: Vec<bool>,
 }
 
 impl<'a> Survey<'a> {
@@ -106,7 +107,11 @@ impl<'a> Survey<'a> {
             total_cost: 0.0,
             savings: vec![0.0; program.tensors.len()],
             rows: vec![None; program.tensors.len()],
+            is_input: vec![false; program.tensors.len()],
         };
+        for id in program.inputs.iter().filter_map(|input| input.tensor()) {
+            survey.is_input[id.index()] = true;
+        }
         // The two tensors of a state are one place.
         program
             .states
@@ -192,12 +197,7 @@ impl<'a> Survey<'a> {
 
     /// Whether the caller touches it, so that it must exist whole.
     pub(super) fn is_port(&self, id: TensorId) -> bool {
-        let is_input = self
-            .program
-            .inputs
-            .iter()
-            .any(|input| input.tensor() == Some(id));
-        is_input || self.lifetimes[id.index()][1] == self.layers.len()
+        self.is_input[id.index()] || self.lifetimes[id.index()][1] == self.layers.len()
     }
 
     fn layer(
