@@ -113,6 +113,16 @@ fn columns_are_found_by_name_and_the_others_are_kept() {
 }
 
 #[test]
+fn a_first_cell_never_becomes_a_byte_order_mark() {
+    for mark in [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"] {
+        let output = placed([b"Title\n ", mark, b"size,lower,upper,size\na,0,1,8\n"].concat());
+        let rest = b"size\",\"lower\",\"upper\",\"size\",\"offset\"\n\"a\",0,1,8,0\n";
+        assert_eq!(output, [b"\"", mark, rest].concat());
+        assert_eq!(placed(&output), output);
+    }
+}
+
+#[test]
 fn text_never_becomes_a_formula_and_ordinary_ids_are_untouched() {
     let ordinary = ["007", "-1", "+2.5", "-", "a=b", "/conv/out:0", "größe"];
     let formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1"];

@@ -2,13 +2,14 @@
 
 use std::io::{self, Write};
 
-use csv::{ByteRecord, ReaderBuilder, Writer};
+use csv::{ByteRecord, QuoteStyle, ReaderBuilder, WriterBuilder};
 use tightfit::{Error, ErrorKind, Result, internal::Buffer};
 
 use super::cells::{inert, whole_number};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const REQUIRED: [&str; 3] = ["lower", "upper", "size"];
+const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
 /// How much of a cell an error shows.
 const MOST_SHOWN: usize = 40;
 
@@ -64,7 +65,14 @@ impl Table {
 
     /// Always with commas and line feeds, whatever was read.
     pub fn write(&self, offsets: &[u64], output: impl Write) -> io::Result<()> {
-        let mut writer = Writer::from_writer(output);
+        let header: ByteRecord = self.header.iter().map(<[u8]>::trim_ascii).collect();
+        // Unquoted, such a cell would be taken for a mark of the file's encoding.
+        let is_marked = |mark: &&[u8]| cell(&header, 0).starts_with(mark);
+        let quotes = match BYTE_ORDER_MARKS.iter().any(is_marked) {
+            true => QuoteStyle::NonNumeric,
+            false => QuoteStyle::Necessary,
+        };
+        let mut writer = WriterBuilder::new().quote_style(quotes).from_writer(output);
         let width = self.width();
         let offset_column = self.columns.offset.unwrap_or(width);
         let mut write = |row: &ByteRecord, offset: &str| {
@@ -80,10 +88,7 @@ impl Table {
                 }))
                 .map_err(system_cause)
         };
-        write(
-            &self.header.iter().map(<[u8]>::trim_ascii).collect(),
-            "offset",
-        )?;
+        write(&header, "offset")?;
         for (row, offset) in self.rows.iter().zip(offsets) {
             write(row, &offset.to_string())?;
         }
