@@ -65,6 +65,25 @@ fn inputs_outputs_and_symbols() {
 }
 
 #[test]
+fn symbols_in_one_size() {
+    let joined = |count| {
+        let mut model = Builder::new();
+        let input = |number| model.input::<f32>(&format!("x{number}"), &format!("n{number}"));
+        let parts: Vec<_> = (0..count).map(input).collect();
+        let parts: Vec<_> = parts.iter().map(String::as_str).collect();
+        let y = model.node("Concat", &parts, &[("axis", Integer(0))]);
+        model.output("y", &y);
+        model
+    };
+    compile(&joined(100), &workers(1));
+    refuses(
+        &joined(2001),
+        &workers(1),
+        "symbols in more places than the limit of 2000",
+    );
+}
+
+#[test]
 fn carried_outputs() {
     let mut model = Builder::new();
     for number in 0..4097 {

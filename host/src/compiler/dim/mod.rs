@@ -21,7 +21,7 @@ use tightfit_core::internal::floor_quotient;
 use self::interval::Interval;
 
 /// The most atoms in one dimension, nested ones included. It bounds the time that any takes.
-const MAX_ATOMS: usize = 2000;
+pub(super) const MAX_ATOMS: usize = 2000;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Dim {

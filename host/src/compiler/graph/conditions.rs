@@ -6,7 +6,7 @@ use super::{Graph, Value};
 use crate::{
     Result,
     compiler::{
-        dim::{Dim, show},
+        dim::{Dim, MAX_ATOMS, show},
         limits::MOST_TENSOR_BYTES,
     },
     error::ensure,
@@ -22,6 +22,13 @@ impl Graph {
         );
         let filled = shape.iter().filter(|dim| !dim.is(0));
         let bytes = filled.product::<Dim>() * dtype.size() as i64;
+        let is_fixed = shape.iter().all(|dim| dim.known().is_some());
+        ensure!(
+            is_fixed || bytes != Dim::Unrepresentable,
+            Unsupported,
+            "the size of its result is too large for 64 bits, or its formula has symbols in more \
+             places than the limit of {MAX_ATOMS}; fix some of the dimensions"
+        );
         ensure!(
             bytes != Dim::Unrepresentable
                 && bytes.known().is_none_or(|bytes| bytes <= MOST_TENSOR_BYTES),
