@@ -76,18 +76,18 @@ impl MappedFile {
     pub(crate) fn release(&self, bytes: &[u8]) {
         let (whole, part) = (self.map.as_ptr_range(), bytes.as_ptr_range());
         let is_within = !bytes.is_empty() && whole.start <= part.start && part.end <= whole.end;
-        if !is_within || self.access == Access::Copy {
-            return;
-        }
-        #[cfg(unix)]
-        {
-            let offset = part.start.addr() - whole.start.addr();
-            let advice = memmap2::UncheckedAdvice::DontNeed;
-            // SAFETY: the range is within a shared, read-only mapping of a file, so its pages
-            // hold nothing of their own, and every borrow goes on seeing the same bytes.
-            let advised = unsafe { self.map.unchecked_advise_range(advice, offset, bytes.len()) };
-            // A refusal, as for locked pages, only leaves them resident.
-            drop(advised);
+        if is_within && self.access != Access::Copy {
+            #[cfg(unix)]
+            {
+                let offset = part.start.addr() - whole.start.addr();
+                let advice = memmap2::UncheckedAdvice::DontNeed;
+                // SAFETY: the range is within a shared, read-only mapping of a file, so its pages
+                // hold nothing of their own, and every borrow goes on seeing the same bytes.
+                let advised =
+                    unsafe { self.map.unchecked_advise_range(advice, offset, bytes.len()) };
+                // A refusal, as for locked pages, only leaves them resident.
+                drop(advised);
+            }
         }
     }
 }

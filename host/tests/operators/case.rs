@@ -350,7 +350,7 @@ fn decode(dtype: DType, bytes: &[u8]) -> f64 {
         DType::I64 => bytemuck::pod_read_unaligned::<i64>(bytes) as f64,
         DType::I8 => (bytes[0] as i8).into(),
         DType::U8 | DType::Bool => bytes[0].into(),
-        other => unimplemented!("outputs of {other}"),
+        other => panic!("no comparison for outputs of {other}"),
     }
 }
 

@@ -69,7 +69,7 @@ pub fn arithmetic(operator: &str) -> fn(f64, f64) -> f64 {
         "Greater" => |a, b| (a > b).into(),
         "GreaterOrEqual" => |a, b| (a >= b).into(),
         "Equal" => |a, b| (a == b).into(),
-        other => unimplemented!("{other}"),
+        other => panic!("no reference for {other}"),
     }
 }
 
@@ -99,7 +99,7 @@ pub fn function(operator: &str) -> fn(f64) -> f64 {
         "Sqrt" => f64::sqrt,
         "Swish" => |x| x / (1.0 + (-x).exp()),
         "Tanh" => f64::tanh,
-        other => unimplemented!("{other}"),
+        other => panic!("no reference for {other}"),
     }
 }
 

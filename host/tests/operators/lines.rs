@@ -109,7 +109,7 @@ fn reduced(operator: &str, x: &Array, axes: &[usize]) -> Array {
         "ReduceL1" => x.map(f64::abs).sum(axes),
         "ReduceSumSquare" => x.map(|x| x * x).sum(axes),
         "ReduceL2" => x.map(|x| x * x).sum(axes).map(f64::sqrt),
-        other => unimplemented!("{other}"),
+        other => panic!("no reference for {other}"),
     }
 }
 
