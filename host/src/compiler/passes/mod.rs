@@ -50,7 +50,7 @@ pub(crate) fn optimise(graph: &mut Graph, level: OptLevel) -> Result<()> {
     chosen.try_for_each(|&(_, rule)| apply(graph, rule))?;
     // Last, when no scale can be folded into a product's weights any more.
     if level >= OptLevel::Basic {
-        let products = tied::packed_weights(graph);
+        let products = tied::Products::of(graph);
         apply(graph, |graph, _, value| {
             tied::share(graph, &products, value)
         })?;
