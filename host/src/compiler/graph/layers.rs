@@ -209,6 +209,15 @@ impl Graph {
         self.move_axis(found, last, axis)
     }
 
+    /// Likewise for the first of the greatest, as `int64`.
+    pub(crate) fn first_greatest(&mut self, x: Value, axis: usize) -> Result<Value> {
+        let search = ArgMax {
+            least: false,
+            last: false,
+        };
+        self.arg_max(x, axis, search, DType::I64)
+    }
+
     /// Replaces `axis` of `data` with the axes of `indices`.
     pub(crate) fn gather(&mut self, data: Value, axis: usize, indices: Value) -> Result<Value> {
         let (shape, index_type) = (self.shape(data), self[indices].dtype);

@@ -2,13 +2,9 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use tightfit_core::{
-    DType,
-    internal::{
-        ArgMax,
-        Binary::{Add, Div, Equal, Less, LessOrEqual, Max, Min, Mul, Sub},
-        Unary,
-    },
+use tightfit_core::internal::{
+    Binary::{Add, Div, Equal, Less, LessOrEqual, Max, Min, Mul, Sub},
+    Unary,
 };
 
 use super::{Operator, arithmetic::in_floats, map, one};
@@ -238,15 +234,7 @@ fn along_classes(
 }
 
 fn hardmax(graph: &mut Graph, x: Value, axis: usize) -> Result<Value> {
-    let winners = graph.arg_max(
-        x,
-        axis,
-        ArgMax {
-            least: false,
-            last: false,
-        },
-        DType::I64,
-    )?;
+    let winners = graph.first_greatest(x, axis)?;
     let positions = graph.positions(&graph.shape(x)[axis], graph.rank(x) - axis - 1)?;
     let wins = graph.binary(Equal, positions, winners)?;
     graph.cast(wins, graph[x].dtype)

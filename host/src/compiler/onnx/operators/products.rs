@@ -1,12 +1,8 @@
 //! Matrix products.
 
-use tightfit_core::{
-    DType,
-    internal::{
-        ArgMax,
-        Binary::{Add, Div, Equal, Mul, Sub},
-        Unary,
-    },
+use tightfit_core::internal::{
+    Binary::{Add, Div, Equal, Mul, Sub},
+    Unary,
 };
 
 use super::{Operator, arithmetic::in_floats, einsum::einsum, one};
@@ -128,15 +124,7 @@ fn eliminate(graph: &mut Graph, matrix: Value, size: i64) -> Result<[Value; 2]> 
         graph.narrow(matrix, 1, 0, 1)?,
     );
     let magnitudes = graph.unary(Unary::Abs, column)?;
-    let chosen = graph.arg_max(
-        magnitudes,
-        1,
-        ArgMax {
-            least: false,
-            last: false,
-        },
-        DType::I64,
-    )?;
+    let chosen = graph.first_greatest(magnitudes, 1)?;
     let across = graph.broadcast(chosen, &graph.shape(top))?;
     let row = graph.gather_elements(matrix, 1, across)?;
     let positions = graph.positions(&size.into(), 1)?;

@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 use tightfit_core::{
     DType,
     internal::{
-        Accumulation, ArgMax,
+        Accumulation,
         Binary::{Add, Div, Less, LessOrEqual, Mul, ShiftRight, Xor},
         Cumulative, Unary,
     },
@@ -170,15 +170,7 @@ fn multinomial(node: &mut Node<'_>) -> Result<Value> {
     let whole = graph.narrow(totals, 2, &classes - 1, 1)?;
     let draws = graph.binary(Mul, fractions, whole)?;
     let is_reached = graph.binary(Less, draws, totals)?;
-    let samples = graph.arg_max(
-        is_reached,
-        2,
-        ArgMax {
-            least: false,
-            last: false,
-        },
-        DType::I64,
-    )?;
+    let samples = graph.first_greatest(is_reached, 2)?;
     let samples = graph.squeeze(samples, 2)?;
     graph.cast(samples, dtype.unwrap_or(DType::I32))
 }

@@ -3,7 +3,6 @@
 use tightfit_core::{
     DType,
     internal::{
-        ArgMax,
         Binary::{Add, And, Equal, Less, Max, Min, Modulo, Mul, Sub},
         Interpolation, Merge, Outside, Sample, Slide,
     },
@@ -145,15 +144,7 @@ pub(super) fn max_positions(node: &mut Node<'_>) -> Result<Value> {
         graph.merge(x, 2..shape.len())?,
     );
     let candidates = graph.gather(planes, 2, offsets)?;
-    let winners = graph.arg_max(
-        candidates,
-        3,
-        ArgMax {
-            least: false,
-            last: false,
-        },
-        DType::I64,
-    )?;
+    let winners = graph.first_greatest(candidates, 3)?;
 
     let reported = if by_columns {
         windows.offsets(graph, (0..spatial).rev())?
