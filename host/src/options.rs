@@ -1,10 +1,14 @@
 //! The choices made when a model is compiled.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::{borrow::Borrow, collections::BTreeMap, ops::RangeInclusive};
 
 use tightfit_core::{Target, Workers, internal::MOST_REGIONS};
 
-use crate::{Result, error::ensure, files::Access};
+use crate::{
+    Error, Result,
+    error::{ensure, error},
+    files::Access,
+};
 
 /// How hard the compiler works. Each level includes those before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -301,4 +305,18 @@ impl Default for CompileOptions {
 /// One worker for each core that this process may use.
 pub fn cores() -> Workers {
     Workers::new(std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+pub(crate) fn unknown_dimension(name: &str, known: &[impl Borrow<str>]) -> Error {
+    match known {
+        [] => error!(
+            Options,
+            "there is no dimension `{name}`: all of the model's are fixed"
+        ),
+        _ => error!(
+            Options,
+            "there is no dimension `{name}`; the model has `{}`",
+            known.join("`, `")
+        ),
+    }
 }

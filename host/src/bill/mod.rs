@@ -14,7 +14,7 @@ pub(crate) use self::timeline::Timeline;
 pub use self::{map::ArenaMap, text::printable};
 use crate::{
     Result, Session, Target, checker::check_plan, cuda::DeviceBill, error::error,
-    model::unknown_dimension,
+    options::unknown_dimension,
 };
 
 /// The memory that one run needs. It displays as a table for people.

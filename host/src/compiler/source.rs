@@ -8,7 +8,7 @@ use super::{graph::Graph, onnx, tflite};
 use crate::{
     CompileOptions, Result,
     files::{MappedFile, shared_bytes},
-    model::unknown_dimension,
+    options::unknown_dimension,
 };
 
 pub(crate) enum Source {

@@ -3,7 +3,7 @@
 mod shared_weights;
 mod template;
 
-use std::{borrow::Borrow, fmt, path::Path, sync::Arc};
+use std::{fmt, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use tightfit_core::{
@@ -357,18 +357,4 @@ fn refuse_image(bytes: &[u8]) -> Result<()> {
         "it is a weight file; open an image that refers to it"
     );
     Ok(())
-}
-
-pub(crate) fn unknown_dimension(name: &str, known: &[impl Borrow<str>]) -> Error {
-    match known {
-        [] => error!(
-            Options,
-            "there is no dimension `{name}`: all of the model's are fixed"
-        ),
-        _ => error!(
-            Options,
-            "there is no dimension `{name}`; the model has `{}`",
-            known.join("`, `")
-        ),
-    }
 }

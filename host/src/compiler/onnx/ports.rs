@@ -13,7 +13,7 @@ use crate::{
         limits::{check_ports, check_symbols},
     },
     error::{ensure, error},
-    model::unknown_dimension,
+    options::unknown_dimension,
 };
 
 /// Declares the inputs, and gives the value of each: a constant, if it is pinned.
