@@ -160,7 +160,7 @@ mod tests {
             assert!(band.is_exact && !filled.meets(&band.bytes));
             filled.add(&band.bytes);
             overwritten.remove(&band.bytes);
-            let stretches = filled.stretches().max(overwritten.stretches());
+            let stretches = filled.size().max(overwritten.size());
             assert!(
                 stretches < 60,
                 "{stretches} at row {row} of channel {channel}"

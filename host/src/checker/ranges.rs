@@ -9,17 +9,15 @@ mod search;
 mod stretch;
 #[cfg(test)]
 mod tests;
+mod tree;
 
-use std::{
-    collections::{BTreeMap, btree_map::Entry},
-    ops::Range,
-};
+use std::ops::Range;
 
-use self::stretch::Stretch;
+use self::{stretch::Stretch, tree::Tree};
 
-/// Stretches by their starts. They do not overlap, and each is at least one period long.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Ranges(BTreeMap<usize, Stretch>);
+/// Its stretches do not overlap, and each is at least one period long.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Ranges(Tree);
 
 /// What a set has in some window, on the scale of another set's period.
 enum Span<'a> {
@@ -67,8 +65,8 @@ impl Ranges {
 
     /// A range that holds it all. It is the least such, unless an end of it is a pattern.
     pub(super) fn outline(&self) -> Range<usize> {
-        let ends = self.0.first_key_value().zip(self.0.last_key_value());
-        ends.map_or(0..0, |((&start, _), (_, last))| start..last.range.end)
+        let ends = self.stretches().next().zip(self.last_up_to(usize::MAX));
+        ends.map_or(0..0, |(first, last)| first.range.start..last.range.end)
     }
 
     pub(super) fn shifted(&self, distance: usize) -> Self {
@@ -84,20 +82,27 @@ impl Ranges {
     }
 
     fn last_up_to(&self, address: usize) -> Option<&Stretch> {
-        Some(self.0.range(..=address).next_back()?.1)
+        self.0.neighbours(address)[0]
+    }
+
+    fn stretches(&self) -> impl Iterator<Item = &Stretch> {
+        self.around(0..usize::MAX)
     }
 
     /// The stretches that reach into `window`.
-    fn around(&self, window: &Range<usize>) -> impl Iterator<Item = &Stretch> {
-        let holder = self.last_up_to(window.start);
-        let holder = holder.filter(|holder| holder.range.end > window.start);
-        let start = holder.map_or(window.start, |holder| holder.range.start);
-        self.0.range(start..window.end).map(|(_, stretch)| stretch)
+    fn around(&self, mut window: Range<usize>) -> impl Iterator<Item = &Stretch> {
+        std::iter::from_fn(move || {
+            let [last, next] = self.0.neighbours(window.clone().next()?);
+            let found = last.filter(|last| last.range.end > window.start);
+            let found = found.or(next.filter(|next| next.range.start < window.end))?;
+            window.start = found.range.end;
+            Some(found)
+        })
     }
 
     /// How it begins in `rest`, and the window for which that holds.
     fn span(&self, rest: &Range<usize>, period: usize) -> (Span<'_>, Range<usize>) {
-        let (here, end) = match self.around(rest).next() {
+        let (here, end) = match self.around(rest.clone()).next() {
             Some(next) if next.range.start > rest.start => (None, next.range.start),
             Some(here) => (Some(here), here.range.end.min(rest.end)),
             None => (None, rest.end),
@@ -117,7 +122,7 @@ impl Ranges {
 
     /// Inserts what `other` has in `window`, as if that began at `start`.
     fn insert_moved(&mut self, other: &Self, window: &Range<usize>, start: usize) {
-        for stretch in other.around(window) {
+        for stretch in other.around(window.clone()) {
             let part = stretch.part(window);
             let start = part.range.start - window.start + start;
             self.insert(part.starting_at(start));
@@ -129,20 +134,19 @@ impl Ranges {
         if stretch.range.is_empty() {
             return;
         }
-        let before = self.last_up_to(stretch.range.start);
+        let [before, after] = self.0.neighbours(stretch.range.start);
         if let Some(before) = before.filter(|before| before.leads_into(&stretch)) {
             stretch.range.start = before.range.start;
             stretch.pattern.clone_from(&before.pattern);
         }
-        if let Entry::Occupied(after) = self.0.entry(stretch.range.end)
-            && stretch.leads_into(after.get())
-        {
-            stretch.range.end = after.remove().range.end;
+        if let Some(after) = after.filter(|after| stretch.leads_into(after)) {
+            stretch.range.end = after.range.end;
+            self.0.remove(after.range.start);
         }
         if stretch.range.len() < stretch.period() {
             self.insert_opened(&stretch);
         } else {
-            self.0.insert(stretch.range.start, stretch);
+            self.0.insert(stretch);
         }
     }
 

@@ -19,7 +19,7 @@ const TO_PLAN_OPERAND: usize = 2560;
 /// A search for a budget keeps several plans, and the loops that each step could be in.
 const TO_FIT_OPERAND: usize = 10 << 10;
 const TO_PLACE_PAIR: usize = 24;
-const TO_WRITE_OPERAND: usize = 640;
+const TO_WRITE_OPERAND: usize = 384;
 
 /// What grows bit by bit is asked for at these intervals, and what lies between fits in the slack.
 const OPERATIONS_AT_ONCE: usize = 256;

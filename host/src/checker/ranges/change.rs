@@ -1,6 +1,6 @@
-//! Adding and removing bytes, in place. Two patterns are combined over one common period.
+//! Adding and removing bytes. Two patterns are combined over one common period.
 
-use std::{ops::Range, rc::Rc};
+use std::ops::Range;
 
 use super::{Ranges, Span, Stretch};
 
@@ -14,7 +14,7 @@ impl Ranges {
     }
 
     fn mark_all(&mut self, other: &Self, is_held: bool) {
-        for bytes in other.0.values() {
+        for bytes in other.stretches() {
             self.mark(bytes, is_held);
         }
     }
@@ -58,7 +58,7 @@ impl Ranges {
         let range = 0..period;
         // A unit may be long, so it is the new bytes that are turned to match it.
         let (mut unit, phase) = match old.pattern {
-            Some(old) if old.period == period => (Rc::unwrap_or_clone(old.unit), old.phase),
+            Some(old) if old.period == period => (old.unit, old.phase),
             pattern => (Self::of(Stretch { range, pattern }), 0),
         };
         let turned = Stretch {
@@ -73,8 +73,8 @@ impl Ranges {
 
     /// Cuts out what the first stretch that reaches into `window` has there.
     fn take_first(&mut self, window: &Range<usize>) -> Option<Stretch> {
-        let start = self.around(window).next()?.range.start;
-        let whole = self.0.remove(&start)?;
+        let start = self.around(window.clone()).next()?.range.start;
+        let whole = self.0.remove(start)?;
         let taken = whole.part(window);
         self.insert(whole.part(&(start..taken.range.start)));
         self.insert(whole.part(&(taken.range.end..usize::MAX)));

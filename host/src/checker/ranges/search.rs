@@ -13,7 +13,9 @@ impl Ranges {
     }
 
     fn find_among(&self, other: &Self, is_held: bool) -> Option<usize> {
-        other.0.values().find_map(|bytes| self.find(bytes, is_held))
+        other
+            .stretches()
+            .find_map(|bytes| self.find(bytes, is_held))
     }
 
     /// The first of `bytes` that it has, or else the first that it lacks.

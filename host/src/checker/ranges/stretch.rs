@@ -1,35 +1,23 @@
 //! One stretch of bytes, solid or patterned.
 
-use std::{ops::Range, rc::Rc};
+use std::ops::Range;
 
 use super::Ranges;
 
-/// Longer units are alike only if they are shared. To compare them, join their stretches and part
-/// those again for the next band would cost each write their whole length.
-const MOST_COMPARED: usize = 64;
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Stretch {
     pub range: Range<usize>,
     /// `None` if it is solid.
     pub pattern: Option<Pattern>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Pattern {
     /// The bytes of one period, counted from 0. It has some, and lacks some.
-    pub unit: Rc<Ranges>,
+    pub unit: Ranges,
     pub period: usize,
     /// How far into a period the stretch starts.
     pub phase: usize,
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        (self.period, self.phase) == (other.period, other.phase)
-            && (Rc::ptr_eq(&self.unit, &other.unit)
-                || (self.unit.0.len() <= MOST_COMPARED && self.unit == other.unit))
-    }
 }
 
 impl Pattern {
@@ -69,11 +57,10 @@ impl Stretch {
         phase: usize,
         range: Range<usize>,
     ) -> Option<Self> {
-        let (_, first) = unit.0.first_key_value()?;
+        let first = unit.stretches().next()?;
         let pattern = if first.range == (0..period) && period.is_multiple_of(first.period()) {
             first.pattern_from(phase)
         } else {
-            let unit = Rc::new(unit);
             Some(Pattern {
                 unit,
                 period,

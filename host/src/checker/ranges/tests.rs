@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Ranges;
+use super::{Ranges, Stretch};
 
 impl Ranges {
     /// Asks of each address on its own.
@@ -20,12 +20,9 @@ impl Ranges {
     }
 
     /// With those inside patterns. The work of an operation follows this.
-    pub(in crate::checker) fn stretches(&self) -> usize {
-        let patterns = self.0.values().flat_map(|stretch| &stretch.pattern);
-        self.0.len()
-            + patterns
-                .map(|pattern| pattern.unit.stretches())
-                .sum::<usize>()
+    pub(in crate::checker) fn size(&self) -> usize {
+        let inner = |stretch: &Stretch| stretch.pattern.as_ref().map_or(0, |it| it.unit.size());
+        self.stretches().map(|stretch| 1 + inner(stretch)).sum()
     }
 }
 
@@ -103,6 +100,22 @@ fn scattered_columns_cost_no_more_for_the_gaps_between_them() {
     }
     assert_eq!(filled, Ranges::one(0..COLUMNS * ROWS));
     assert!(left.is_empty());
+}
+
+#[test]
+fn bands_join_again_however_many_gaps_their_rows_have() {
+    const COLUMNS: usize = 1000;
+    const ROWS: usize = 4096;
+    let column = |rows| Ranges::one(0..1).repeated(1, COLUMNS, rows);
+    let mut set = Ranges::default();
+    for start in (0..COLUMNS).step_by(4) {
+        set.add(&column(ROWS).shifted(start));
+    }
+    let before = set.size();
+    for row in (0..ROWS).step_by(2) {
+        set.add(&column(2).shifted(row * COLUMNS + 2));
+        assert!(set.size() < 3 * before, "{} at row {row}", set.size());
+    }
 }
 
 #[test]

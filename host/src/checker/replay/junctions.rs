@@ -66,8 +66,8 @@ impl<'a> Replay<'a> {
             .zip(before)
             .zip(after)
             .map(|((source, old), new)| {
-                let held = self.held.get(source).cloned().unwrap_or_default();
-                (*source, held.moved(&old, &new))
+                let held = self.held.get(source).map(|held| held.moved(&old, &new));
+                (*source, held.unwrap_or_default())
             });
         let moved: Vec<_> = moved.collect();
         self.forget_arena();
