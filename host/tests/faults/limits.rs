@@ -79,7 +79,7 @@ fn symbols_in_one_size() {
     refuses(
         &joined(2001),
         &workers(1),
-        "symbols in more places than the limit of 2000",
+        "more symbols and operations than the limit of 2000",
     );
 }
 

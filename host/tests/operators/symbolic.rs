@@ -52,6 +52,71 @@ fn one_session_serves_every_length() {
     }
 }
 
+/// As Python has `x[:, start:end]`.
+fn cut(case: &mut Case, x: &Value, [start, end]: [i64; 2]) -> Value {
+    let length = x.shape[1] as i64;
+    let place = |index: i64| (index + length * i64::from(index < 0)).clamp(0, length) as usize;
+    case.slice(
+        x,
+        1,
+        [start, end, 1],
+        &Vec::from_iter(place(start)..place(end)),
+    )
+}
+
+#[test]
+fn slices_clamp_to_a_symbolic_axis_of_any_length() {
+    const ENDS: [i64; 7] = [i64::MIN, -4, -1, 0, 2, 6, i64::MAX];
+    let bounded = CompileOptions::new().dim("time", 0..=6);
+    for options in [CompileOptions::new(), bounded] {
+        check_at(&[6, 0, 1, 2, 3, 4, 5], options, |time| {
+            let mut case = Case::new(time);
+            let x = case.symbolic_input("2, time", &[2, time]);
+            for ends in ENDS
+                .into_iter()
+                .flat_map(|start| ENDS.map(|end| [start, end]))
+            {
+                let y = cut(&mut case, &x, ends);
+                case.output(&y);
+            }
+            case
+        });
+    }
+}
+
+#[test]
+fn long_chains_of_slices_along_a_symbolic_axis_compile() {
+    const END: i64 = i64::MAX;
+    let links: [fn(&mut Case, &Value) -> Value; 6] = [
+        |case, x| cut(case, x, [1, END]),
+        |case, x| cut(case, x, [1, -1]),
+        |case, x| cut(case, x, [1, 200]),
+        |case, x| {
+            let [later, earlier] = [[1, END], [0, -1]].map(|ends| cut(case, x, ends));
+            let parts = [earlier, later].map(|part| case.unary("Tanh", &part));
+            case.binary("Add", &parts[0], &parts[1])
+        },
+        |case, x| {
+            let [tail, head] = [[3, END], [0, 3]].map(|ends| cut(case, x, ends));
+            let rolled = case.concat(&[&tail, &head], 1);
+            cut(case, &rolled, [1, END])
+        },
+        |case, x| {
+            let [tail, head] = [[-3, END], [0, -3]].map(|ends| cut(case, x, ends));
+            case.concat(&[&tail, &head], 1)
+        },
+    ];
+    for (number, link) in links.into_iter().enumerate() {
+        check_at(&[100, 41, 2], CompileOptions::new(), |time| {
+            let mut case = Case::new((number, time));
+            let x = case.symbolic_input("2, time", &[2, time]);
+            let y = (0..40).fold(x, |x, _| link(&mut case, &x));
+            case.output(&y);
+            case
+        });
+    }
+}
+
 #[test]
 fn a_length_outside_its_bounds_is_refused_and_harms_no_later_run() {
     let model = encoder(4).compile(CompileOptions::new().dim("tokens", 2..=8));

@@ -2,6 +2,7 @@
 //! computing one size usually compare equal.
 
 mod division;
+mod extremes;
 mod interval;
 mod relaxed;
 mod symbols;
@@ -237,6 +238,9 @@ impl Dim {
 
     fn from_terms(mut terms: Terms) -> Self {
         terms.retain(|_, coefficient| *coefficient != 0);
+        if let Some(plainer) = extremes::cancelled(&terms) {
+            return Self::from_terms(plainer);
+        }
         let mut bounds = termwise(&terms);
         if let Some(other) = relaxed::bounds(&terms) {
             (bounds.low, bounds.high) = (bounds.low.max(other.low), bounds.high.min(other.high));

@@ -117,6 +117,24 @@ fn the_two_parts_of_a_roll_add_up_to_the_whole() {
 }
 
 #[test]
+fn a_maximum_and_a_minimum_cancel_only_where_they_turn_together() {
+    let mut rng = fastrand::Rng::with_seed(7);
+    for _ in 0..2000 {
+        let values = [rng.i64(0..20), rng.i64(2..=9)];
+        let [(a, x), (b, y), (c, z)] = [(); 3].map(|()| random(&mut rng, &values, 1));
+        let (slip, [p, q]) = (rng.i64(0..2), [(); 2].map(|()| rng.i64(1..3)));
+        let sum = a.greatest(&b) * p + (&a + &c + slip).least(&(&b + &c)) * q;
+        let expected = x.max(y) * p + (x + z + slip).min(y + z) * q;
+        assert_eq!(sum.evaluate(&values), Some(expected), "{sum} at {values:?}");
+    }
+    let length = symbol(0, 0, None);
+    assert_eq!(
+        (&length - 3).greatest(&Dim::ZERO) + length.least(&3.into()),
+        length
+    );
+}
+
+#[test]
 fn windows_of_a_padded_image_divide_out() {
     let [batch, height, width] = [0, 1, 2].map(|index| symbol(index, 0, None));
     let [down, across] = [height, width].map(|length| {

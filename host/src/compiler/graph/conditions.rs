@@ -12,6 +12,16 @@ use crate::{
     error::ensure,
 };
 
+fn require_representable(size: &Dim) -> Result<()> {
+    ensure!(
+        *size != Dim::Unrepresentable,
+        Unsupported,
+        "one of its sizes is too large for 64 bits, or has a formula with more symbols and operations \
+         than the limit of {MAX_ATOMS}; fix some of the dimensions, or give them narrow bounds"
+    );
+    Ok(())
+}
+
 impl Graph {
     pub(super) fn check_shape(&mut self, dtype: DType, shape: &[Dim]) -> Result<()> {
         let rank = shape.len();
@@ -23,12 +33,9 @@ impl Graph {
         let filled = shape.iter().filter(|dim| !dim.is(0));
         let bytes = filled.product::<Dim>() * dtype.size() as i64;
         let is_fixed = shape.iter().all(|dim| dim.known().is_some());
-        ensure!(
-            is_fixed || bytes != Dim::Unrepresentable,
-            Unsupported,
-            "the size of its result is too large for 64 bits, or its formula has symbols in more \
-             places than the limit of {MAX_ATOMS}; fix some of the dimensions"
-        );
+        if !is_fixed {
+            require_representable(&bytes)?;
+        }
         ensure!(
             bytes != Dim::Unrepresentable
                 && bytes.known().is_none_or(|bytes| bytes <= MOST_TENSOR_BYTES),
@@ -49,12 +56,8 @@ impl Graph {
         if size.is(0) || self.conditions_seen.contains(&size) {
             return Ok(());
         }
+        require_representable(&size)?;
         let (bounds, claim) = (size.bounds(), claim());
-        ensure!(
-            size != Dim::Unrepresentable,
-            Unsupported,
-            "it is too hard to check that {claim}"
-        );
         ensure!(
             (bounds.low..=bounds.high).contains(&0),
             Invalid,

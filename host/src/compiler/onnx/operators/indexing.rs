@@ -52,6 +52,23 @@ fn position(index: &Dim, length: &Dim, [low, high]: [&Dim; 2]) -> Dim {
     from_start.greatest(low).least(high)
 }
 
+/// How far a forward slice goes, if it stops a fixed way from the end of a symbolic axis. This names
+/// `length` once, where its two clamped positions would double the formula at each slice of a chain.
+fn distance_to_near_end(start: &Dim, end: &Dim, length: &Dim) -> Option<Dim> {
+    let [start, end] = [start.known()?, end.known()?];
+    let dropped = match end {
+        _ if length.known().is_some() || start >= ENDLESS || end <= -ENDLESS => return None,
+        ..0 => -end,
+        _ if end >= ENDLESS || length.is_at_most(&end.into()) => 0,
+        _ => return None,
+    };
+    match start {
+        _ if start <= -ENDLESS => Some(length - dropped),
+        0.. => Some(length - start - dropped),
+        _ => (dropped == 0).then(|| length.least(&(-start).into())),
+    }
+}
+
 fn slice(node: &mut Node<'_>) -> Result<Value> {
     let mut x = node.input(0)?;
     let rank = node.graph.rank(x);
@@ -88,9 +105,10 @@ fn slice(node: &mut Node<'_>) -> Result<Value> {
             end = ENDLESS.into();
         }
         let (start, distance) = if step > 0 {
+            let distance = distance_to_near_end(&start, &end, &length);
             let [start, end] =
                 [start, end].map(|index| position(&index, &length, [&Dim::ZERO, &length]));
-            (start.clone(), end - start)
+            (start.clone(), distance.unwrap_or_else(|| end - start))
         } else {
             let last = &length - 1;
             let start = position(&start, &length, [&Dim::ZERO, &last]);
