@@ -66,7 +66,7 @@ pub mod internal {
             tflite::operator_names as tflite_operator_names,
         },
         files::write_atomically,
-        model::is_image,
+        model::{is_image, protect},
         options::cores,
         placement::{Arrangement, Buffer, Goal, MOST_BYTES, place},
     };

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::{graph::Graph, onnx, tflite};
 use crate::{
     CompileOptions, Result,
-    files::{MappedFile, shared_bytes},
+    files::{FileId, MappedFile, shared_bytes},
     options::unknown_dimension,
 };
 
@@ -42,6 +42,10 @@ impl Source {
             Self::Tflite(source) => source.file.iter().collect(),
         };
         files.into_iter()
+    }
+
+    pub(crate) fn file_ids(&self) -> Vec<FileId> {
+        self.files().map(|file| file.id().clone()).collect()
     }
 
     /// The symbolic dimensions of the inputs, sorted.

@@ -1,5 +1,6 @@
 //! A compiled model: an image and its weights, shared by all its sessions.
 
+mod overwriting;
 mod shared_weights;
 mod template;
 
@@ -14,6 +15,7 @@ use tightfit_core::{
     },
 };
 
+pub use self::overwriting::protect;
 use self::template::Template;
 use crate::{
     Bill, Budget, CompileOptions, Error, Placement, Result, SessionBuilder,
@@ -45,6 +47,8 @@ struct Parts {
     header: Header,
     program: Bytes,
     weights: Bytes,
+    /// The files that it came from, other than an image.
+    sources: Vec<FileId>,
     /// Present if the values of some inputs decide the structure.
     template: Option<Template>,
 }
@@ -129,20 +133,25 @@ impl Model {
     fn compile_file(file: Arc<MappedFile>, path: &Path, options: &CompileOptions) -> Result<Self> {
         refuse_image(&file)?;
         let source = Source::open(file, path)?;
-        let key = (
-            source.files().map(|file| file.id().clone()).collect(),
-            options.clone(),
-        );
+        let key = (source.file_ids(), options.clone());
         COMPILED
-            .get_or_try_insert(key, || Parts::compile_or_defer(source, options))
+            .get_or_try_insert(key.clone(), || {
+                let parts = Parts::compile_or_defer(source, options)?;
+                Ok(Parts {
+                    sources: key.0,
+                    ..parts
+                })
+            })
             .map(Self)
     }
 
     /// Writes a `.fit` image that holds its own weights. The file appears whole or not at all.
     ///
-    /// A model that shares a weight file takes all of that file with it.
+    /// A model that shares a weight file takes all of that file with it. It refuses to replace that
+    /// file, those that it was compiled from, or any other `.onnx` or `.tflite` file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.require_settled_structure()?;
+        self.protect_sources(path.as_ref())?;
         headroom::require(self.0.program.len(), "write the image")?;
         let (mut header, mut program) = (self.0.header, self.0.program.to_vec());
         ensure!(
@@ -155,23 +164,6 @@ impl Model {
         header.features &= !SEPARATE_WEIGHTS;
         header.seal(&mut program);
         write_files([(path.as_ref(), [&program[..], &self.0.weights])])
-    }
-
-    /// Whether `other` is the model at `path`, its external data or its weight file, which no output
-    /// may replace.
-    #[doc(hidden)]
-    pub fn reads_file(path: &Path, other: &Path) -> bool {
-        let (Ok(file), Ok(other)) = (map(path), map(other)) else {
-            return false;
-        };
-        let is_other = |file: &Arc<MappedFile>| file.id() == other.id();
-        if let Ok(image) = Image::checked_program(&file) {
-            let records = image.list::<WeightFileRecord>(Section::WeightFile).iter();
-            let mut weights =
-                records.filter_map(|record| map(&shared_weights::find(record, path).ok()?).ok());
-            return is_other(&file) || weights.any(|weights| is_other(&weights));
-        }
-        is_other(&file) || Source::open(file, path).is_ok_and(|source| source.files().any(is_other))
     }
 
     /// The inputs, in the model's order.
@@ -284,19 +276,24 @@ impl Parts {
             .list::<WeightFileRecord>(Section::WeightFile)
             .iter()
             .next();
-        let weights = match (
+        let (weights, source) = match (
             separate.filter(|_| header.features & SEPARATE_WEIGHTS != 0),
             origin,
         ) {
             (Some(record), Some((path, access))) => {
-                shared_weights::open(&image, record, path, access)?
+                let (weights, file) = shared_weights::open(&image, record, path, access)?;
+                (weights, Some(file))
             }
-            _ => bytes.slice_ref(image.with_own_weights(bytes)?.weights()),
+            _ => (
+                bytes.slice_ref(image.with_own_weights(bytes)?.weights()),
+                None,
+            ),
         };
         Ok(Self {
             header,
             program: bytes.slice(..end),
             weights,
+            sources: source.into_iter().collect(),
             template: None,
         })
     }
@@ -317,6 +314,7 @@ impl Parts {
             header: Header::read(&program)?,
             program: program.into(),
             weights,
+            sources: Vec::new(),
             template: None,
         })
     }

@@ -11,12 +11,12 @@ use tightfit_core::{
     internal::{WEIGHT_FILE_HEADER_BYTES, WEIGHT_FILE_MAGIC, WeightFileRecord},
 };
 
-use super::{Model, load, refuse_image, write_files};
+use super::{Model, load, protect, refuse_image, write_files};
 use crate::{
     CompileOptions, Error, Result,
     compiler::{Scheduled, Source, WeightStore},
     error::{ensure, error},
-    files::{self, Access, MappedFile, refuse_failed_download, shared_bytes},
+    files::{self, Access, FileId, MappedFile, refuse_failed_download, shared_bytes},
 };
 
 impl Model {
@@ -24,13 +24,28 @@ impl Model {
     /// file `weights`, with equal tensors stored once. Each image finds that file by a path
     /// relative to itself, and refuses any other in its place.
     ///
-    /// A dimension in `options` must belong to at least one of the models.
+    /// A dimension in `options` must belong to at least one of the models. It refuses to replace
+    /// a part of any model, or to write one file twice.
+    ///
+    /// ```no_run
+    /// use tightfit::{CompileOptions, Model};
+    ///
+    /// let models = [
+    ///     ("encoder.onnx".as_ref(), "encoder.fit".as_ref()),
+    ///     ("decoder.onnx".as_ref(), "decoder.fit".as_ref()),
+    /// ];
+    /// Model::compile_sharing_weights(&models, "both.weights".as_ref(), &CompileOptions::new())?;
+    /// let encoder = Model::open("encoder.fit")?;
+    /// # Ok::<(), tightfit::Error>(())
+    /// ```
     pub fn compile_sharing_weights(
         models: &[(&Path, &Path)],
         weights: &Path,
         options: &CompileOptions,
     ) -> Result<()> {
-        let sources = open_several(models.iter().map(|&(path, _)| path), options)?;
+        let (paths, images): (Vec<_>, Vec<_>) = models.iter().copied().unzip();
+        protect(&paths, images.into_iter().chain([weights]))?;
+        let sources = open_several(paths.into_iter(), options)?;
         let (mut scheduled, mut capacity) = (Vec::new(), 0usize);
         for ((source, own), (path, _)) in sources.iter().zip(models) {
             let model =
@@ -140,13 +155,13 @@ pub(super) fn find(record: WeightFileRecord<'_>, path: &Path) -> Result<PathBuf>
     })
 }
 
-/// The weights that the image at `path` refers to.
+/// The weights that the image at `path` refers to, and their file.
 pub(super) fn open(
     image: &Image<'_>,
     record: WeightFileRecord<'_>,
     path: &Path,
     access: Access,
-) -> Result<Bytes> {
+) -> Result<(Bytes, FileId)> {
     let path = find(record, path)?;
     let file = MappedFile::open_as(&path, access).map_err(|cause| match cause.kind() {
         io::ErrorKind::NotFound => error!(
@@ -178,5 +193,8 @@ pub(super) fn open(
             path.display()
         )
     })?;
-    Ok(shared_bytes(&file).slice_ref(weights.weights()))
+    Ok((
+        shared_bytes(&file).slice_ref(weights.weights()),
+        file.id().clone(),
+    ))
 }

@@ -75,6 +75,7 @@ impl Parts {
             has_guessed: scheduled.has_guessed(),
         };
         Ok(Self {
+            sources: source.file_ids(),
             template: Some(template),
             ..Self::compile(scheduled)?
         })

@@ -155,3 +155,47 @@ fn nothing_is_written_unless_every_model_compiles() {
     assert_fails(compiled, ErrorKind::Unsupported, "bad.onnx");
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
 }
+
+#[test]
+fn nothing_that_a_model_reads_is_written_over() {
+    let folder = tempdir().unwrap();
+    compile_into(folder.path(), [1, 2]);
+    let names = [
+        "model",
+        "data",
+        "2.onnx",
+        "all.weights",
+        "images/1.fit",
+        "new.fit",
+    ];
+    let [source, data, other, weights, image, new] = names.map(|name| folder.path().join(name));
+    let mut model = Builder::new();
+    let (x, addend) = (
+        model.input::<f32>("x", "2"),
+        model.external(&[2], "data", 0),
+    );
+    let y = model.node("Add", &[&x, &addend], &[]);
+    model.output("y", &y);
+    fs::write(&source, model.encode()).unwrap();
+    fs::write(&data, [0; 8]).unwrap();
+    let contents = || [&source, &data, &other, &weights].map(|path| fs::read(path).unwrap());
+    let before = contents();
+
+    let share = |image: &Path, weights: &Path| {
+        Model::compile_sharing_weights(&[(&source, image)], weights, &workers(1))
+    };
+    let (compiled, sharing) = (Model::open(&source).unwrap(), Model::open(&image).unwrap());
+    for victim in [&source, &data, &other] {
+        for result in [
+            compiled.save(victim),
+            share(victim, &new),
+            share(&new, victim),
+        ] {
+            assert_fails(result, ErrorKind::Options, "would destroy");
+        }
+    }
+    assert_fails(sharing.save(&weights), ErrorKind::Options, "would destroy");
+    assert_fails(share(&new, &new), ErrorKind::Options, "written twice");
+    assert!(contents() == before && !new.exists());
+    sharing.save(&image).unwrap();
+}

@@ -1,13 +1,12 @@
 //! `tightfit compile`.
 
 use std::{
-    collections::HashSet,
     fs,
     path::{self, Path, PathBuf},
 };
 
 use clap::Args;
-use tightfit::{Error, Model, Result};
+use tightfit::{Error, Model, Result, internal::protect};
 
 use crate::{flags::ModelFlags, usage};
 
@@ -47,7 +46,11 @@ impl Compile {
         } else {
             vec![self.output.clone()]
         };
-        protect(&self.models, images.iter().chain(&self.weights))?;
+        let models: Vec<_> = self.models.iter().map(PathBuf::as_path).collect();
+        protect(
+            &models,
+            images.iter().chain(&self.weights).map(PathBuf::as_path),
+        )?;
         if into_folder {
             fs::create_dir_all(&self.output)
                 .map_err(|cause| Error::file("create", &self.output, &cause))?;
@@ -83,44 +86,4 @@ impl Compile {
         };
         self.models.iter().map(image).collect()
     }
-}
-
-/// One spelling for a file that may not exist yet.
-fn resolved(file: &Path) -> PathBuf {
-    let whole = path::absolute(file).unwrap_or_else(|_| file.to_owned());
-    let in_real_folder = || {
-        Some(
-            fs::canonicalize(whole.parent()?)
-                .ok()?
-                .join(whole.file_name()?),
-        )
-    };
-    fs::canonicalize(&whole)
-        .ok()
-        .or_else(in_real_folder)
-        .unwrap_or(whole)
-}
-
-/// Refuses to write a file that is a part of a model, or to write one twice.
-pub fn protect<'p>(models: &[PathBuf], written: impl Iterator<Item = &'p PathBuf>) -> Result<()> {
-    let mut earlier = HashSet::new();
-    for file in written {
-        // A device such as /dev/stdout takes one output after another.
-        let is_replaced = file.is_file() || !file.exists();
-        let problem = if models.iter().any(|model| Model::reads_file(model, file)) {
-            format!("writing {} would destroy the model", file.display())
-        } else if file.is_file()
-            && file
-                .extension()
-                .is_some_and(|it| it == "onnx" || it == "tflite")
-        {
-            format!("writing {} would destroy another model", file.display())
-        } else if is_replaced && !earlier.insert(resolved(file)) {
-            format!("{} would be written twice", file.display())
-        } else {
-            continue;
-        };
-        return Err(usage(format_args!("{problem}; choose another name")));
-    }
-    Ok(())
 }

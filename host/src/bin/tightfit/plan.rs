@@ -7,11 +7,10 @@ use serde_json::{Value, json};
 use tightfit::{
     Bill, Model, Placement, Port, Result, Target,
     cuda::DeviceBill,
-    internal::{ArenaMap, is_image, printable},
+    internal::{ArenaMap, is_image, printable, protect},
 };
 
 use crate::{
-    compile::protect,
     flags::{ModelFlags, refuse_repeats},
     page, print, usage,
 };
@@ -105,7 +104,7 @@ impl Plan {
         bill: &Bill,
         placement: Placement,
     ) -> Result<()> {
-        protect(std::slice::from_ref(&self.model), self.html.iter())?;
+        protect(&[&self.model], self.html.as_deref())?;
         let report = json!({
             "model": self.title(),
             "version": env!("CARGO_PKG_VERSION"),

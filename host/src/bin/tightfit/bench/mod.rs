@@ -9,7 +9,6 @@ use std::{
     fs::File,
     io::{self, Read},
     path::{self, Path, PathBuf},
-    slice,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -17,12 +16,11 @@ use std::{
 use clap::{Args, ValueEnum, value_parser};
 use tightfit::{
     Error, Model, Result, Session, ThreadPool,
-    internal::{cores, is_image, printable},
+    internal::{cores, is_image, printable, protect},
 };
 
 use self::{measure::Limit, trace::Trace};
 use crate::{
-    compile::protect,
     flags::{ModelFlags, refuse_repeats},
     print,
     provider::{Provider, ProviderFlags},
@@ -171,7 +169,10 @@ impl Bench {
     pub fn execute(&self) -> Result<()> {
         let limit = self.limit()?;
         let written = [&self.result_file, &self.image, &self.profile];
-        protect(slice::from_ref(&self.model), written.into_iter().flatten())?;
+        protect(
+            &[&self.model],
+            written.into_iter().flatten().map(PathBuf::as_path),
+        )?;
         written
             .into_iter()
             .flatten()
