@@ -55,12 +55,14 @@ impl Staged {
             }
         };
         if let Some(file) = unnamed::create(folder_of(&target)) {
+            inherit_access(&file, &target);
             let file = fill(file, write)?;
             file.sync_all()?;
             return Ok(Self::Unnamed { file, target });
         }
         // Opened here because tempfile's own files are private to their owner, whatever the umask.
         let (handle, file) = temporary_beside(&target, |path| File::create_new(path))?;
+        inherit_access(&handle, &target);
         fill(handle, write)?.sync_all()?;
         Ok(Self::Named { file, target })
     }
@@ -131,6 +133,27 @@ fn is_descriptor(path: &Path) -> bool {
         folder == Path::new("/dev/fd") || (folder.starts_with("/proc") && folder.ends_with("fd"))
     })
 }
+
+/// So that a private file stays private when it is replaced. Only the superuser may give a file
+/// away, and some file systems have no modes, so a refusal is no error.
+#[cfg(unix)]
+fn inherit_access(file: &File, target: &Path) {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+
+    let Ok(old) = fs::metadata(target) else {
+        return;
+    };
+    let _ = fchown(file, Some(old.uid()), None);
+    let mode = match fchown(file, None, Some(old.gid())) {
+        Ok(()) => old.mode() & 0o777,
+        // Its new group gets only what everyone had.
+        Err(_) => old.mode() & 0o707 | (old.mode() & 0o007) << 3,
+    };
+    let _ = file.set_permissions(fs::Permissions::from_mode(mode));
+}
+
+#[cfg(not(unix))]
+fn inherit_access(_: &File, _: &Path) {}
 
 fn temporary_beside<T>(
     target: &Path,
@@ -233,13 +256,31 @@ mod tests {
     }
 
     #[test]
-    fn permissions_are_those_of_any_new_file() {
+    fn a_new_file_has_the_usual_permissions() {
         let folder = tempdir().unwrap();
         let [ours, plain] = ["ours", "plain"].map(|name| folder.path().join(name));
         write_text(&ours, "new").unwrap();
         fs::write(&plain, "new").unwrap();
         let permissions = |path| fs::metadata(path).unwrap().permissions();
         assert_eq!(permissions(ours), permissions(plain));
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_replaced_file_keeps_its_permissions() {
+        use std::os::unix::fs::PermissionsExt;
+
+        let folder = tempdir().unwrap();
+        let path = folder.path().join("model.fit");
+        write_text(&path, "old").unwrap();
+        for mode in [0o600, 0o400, 0o664] {
+            fs::set_permissions(&path, fs::Permissions::from_mode(mode)).unwrap();
+            write_text(&path, "new").unwrap();
+            assert_eq!(
+                fs::metadata(&path).unwrap().permissions().mode() & 0o777,
+                mode
+            );
+        }
     }
 
     #[cfg(unix)]
