@@ -58,6 +58,10 @@ fn recognise(head: &[u8]) -> Option<(&'static str, &'static str)> {
         [b'P', b'K', 3, 4, ..] if contains(head, ".pkl") || contains(head, "/data/") => TORCH,
         [b'P', b'K', 3, 4, ..] if contains(head, ".npy") => ("a NumPy .npz archive", AS_INPUT),
         [b'P', b'K', 3, 4, ..] => ("a zip archive", "unpack it"),
+        [b'P', b'K', 5, 6, ..] => (
+            "an empty zip or .npz archive",
+            "save it again with its contents",
+        ),
         // Before it took to zip, torch.save opened with this pickled number.
         [0x80, 2, 0x8a, 0x0a, 0x6c, 0xfc, ..] => TORCH,
         [0x80, 2..=5, ..] => ("a Python pickle, such as a PyTorch checkpoint", EXPORT),
@@ -84,8 +88,17 @@ fn recognise(head: &[u8]) -> Option<(&'static str, &'static str)> {
             "JSON, such as a configuration or a server's refusal",
             "read it to see which",
         ),
+        _ if is_short_text(head) => (
+            "a short text, such as a server's refusal",
+            "read it to see why",
+        ),
         _ => return None,
     })
+}
+
+fn is_short_text(head: &[u8]) -> bool {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
+    head.len() < HEAD_BYTES && head.contains(&b' ') && head.iter().all(is_plain)
 }
 
 fn head(file: &[u8]) -> &[u8] {

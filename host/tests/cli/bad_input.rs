@@ -18,7 +18,7 @@ fn a_missing_empty_or_foreign_model_is_a_bad_file() {
         folder.refuses(&format!("{command} digits"), 1, "it is a directory");
     }
     let zip = |name: &str| [b"PK\x03\x04", &[0; 26][..], name.as_bytes()].concat();
-    let files: [(&[u8], &str); 10] = [
+    let files: [(&[u8], &str); 12] = [
         (b"", "the file is empty"),
         (b"<html>Not Found</html>", "it is an HTML"),
         (b"\xef\xbb\xbf\n<!DOCTYPE html>", "it is an HTML"),
@@ -34,7 +34,9 @@ fn a_missing_empty_or_foreign_model_is_a_bad_file() {
         (b"\x89PNG\r\n\x1a\n", "it is a picture"),
         (b"GGUF\x03\0\0\0", "it is a GGUF file"),
         (b"{\"error\": \"Unauthorized\"}", "it is JSON"),
-        (b"Entry not found", "it is not a"),
+        (b"Entry not found", "it is a short text"),
+        (b"PK\x05\x06\0\0", "it is an empty zip"),
+        (b"\x01\x02\x03", "it is not a"),
     ];
     for (contents, words) in files {
         folder.write("file", contents);

@@ -68,6 +68,11 @@ fn archives_give_inputs_by_name() {
     assert_eq!(folder.floats("out/output_1.npy"), [-1.0, -2.0]);
 
     folder.refuses(
+        "run two.onnx -i compressed.npz -i named.safetensors",
+        1,
+        "two files hold input `a`",
+    );
+    folder.refuses(
         "run digits/model.onnx -i stored.npz",
         1,
         "holds `b`, `a`, `labels`, and the model takes `image`",

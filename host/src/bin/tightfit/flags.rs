@@ -53,7 +53,7 @@ pub struct ModelFlags {
     #[arg(long)]
     pub parallel: bool,
 
-    /// Branches at once, with --parallel; 0 is one for each core [default: 0]
+    /// Branches at once, with --parallel; 0 is one for each core [default: that, or what an image was planned for]
     #[arg(short = 'y', long, value_name = "N", value_parser = thread_count, requires = "parallel")]
     pub lanes: Option<Workers>,
 

@@ -34,7 +34,7 @@ struct Arguments {
 }
 
 const EXIT_STATUSES: &str = "Exit status: 0 done; 1 a bad file or input, or a failed run; 2 wrong usage; \
-                             3 a valid model that is not supported; 4 does not fit the memory allowed.";
+                             3 a valid model that is unsupported or over a limit; 4 does not fit the memory allowed.";
 
 #[derive(Subcommand)]
 enum Command {

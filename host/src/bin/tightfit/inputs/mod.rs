@@ -48,6 +48,7 @@ pub fn read(model: &Model, given: &[OsString], rest: Option<&Path>) -> Result<In
             .within(file.display())
         })?);
     }
+    let singles = inputs.len();
     for mut archive in archives {
         let entries = archive.entries_for(&names)?;
         if let others @ [_, ..] = &archive.others(&entries)[..] {
@@ -58,11 +59,17 @@ pub fn read(model: &Model, given: &[OsString], rest: Option<&Path>) -> Result<In
             ));
         }
         for (name, entry) in entries {
-            if inputs.iter().all(|(given, _)| given != name) {
-                inputs.push((
+            match inputs.iter().position(|(given, _)| given == name) {
+                None => inputs.push((
                     name.to_owned(),
                     conform(model, name, archive.read(&entry)?)?,
-                ));
+                )),
+                Some(earlier) if earlier < singles => {}
+                Some(_) => {
+                    return Err(refusal(format!(
+                        "two files hold input `{name}`; choose one with -i {name}=FILE"
+                    )));
+                }
             }
         }
     }
