@@ -204,6 +204,15 @@ def ports(chain: Chain, nodes: int) -> str:
     return value
 
 
+def tables(chain: Chain, nodes: int) -> str:
+    """Many embeddings and many products, any two of which might share their weights."""
+    value, rows = "x", chain.node("ArgMax", "x", axis=-1, keepdims=0)
+    for _ in range(nodes // 4):
+        value = chain.node("Add", value, chain.node("Gather", chain.weights(8, 8), rows))
+        value = chain.node("Softmax", chain.node("MatMul", value, chain.weights(8, 8)))
+    return value
+
+
 FIXED: list[int | str] = [1, 4, 8, 8]
 SHAPES: dict[str, tuple[Callable[[Chain, int], str], list[int | str]]] = {
     "elementwise": (elementwise, FIXED),
@@ -224,6 +233,7 @@ SHAPES: dict[str, tuple[Callable[[Chain, int], str], list[int | str]]] = {
     "alternating": (alternating, FIXED),
     "scattered": (scattered, ["batch", "length", 8]),
     "ports": (ports, FIXED),
+    "tables": (tables, FIXED),
 }
 FLAGS = {"regions": ["--target", "cortex-m4", "--regions", "16K,1G"]}
 

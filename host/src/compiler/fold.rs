@@ -137,7 +137,12 @@ fn release_sources(graph: &Graph, step: &Step) {
         if let Buffer::Weight(source) = operand.buffer {
             let bytes = source_bytes(graph, source);
             if bytes.len() >= WORTH_RELEASING {
-                graph.files.iter().for_each(|file| file.release(bytes));
+                let later = graph
+                    .files
+                    .partition_point(|file| file.as_ptr() <= bytes.as_ptr());
+                if let Some(file) = graph.files[..later].last() {
+                    file.release(bytes);
+                }
             }
         }
     }

@@ -180,7 +180,7 @@ pub(crate) struct Graph {
     nibbles: HashSet<Value>,
     /// The name that new nodes get.
     pub current_name: Rc<str>,
-    /// The files that constants point into.
+    /// The files that constants point into, by their addresses.
     pub files: Vec<Arc<MappedFile>>,
     /// For the intermediate results of constant folding.
     pub folding_arena: Arena,

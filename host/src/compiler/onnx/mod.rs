@@ -4,6 +4,7 @@ mod census;
 mod deciding;
 mod external;
 mod functions;
+mod needed;
 mod node;
 mod operators;
 mod ports;
@@ -13,23 +14,20 @@ mod source;
 mod subgraphs;
 mod tensor;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use tightfit_core::DType;
 
-use self::node::Node;
 pub use self::operators::{names as operator_names, table as operator_table};
 pub(super) use self::ports::interface;
+use self::{needed::needed_nodes, node::Node};
 pub(crate) use self::{source::Source, tensor::read_tensor};
 use super::{
     dim::Dim,
     graph::{Graph, Port, Value},
     limits::Allowance,
 };
-use crate::{
-    CompileOptions, Error, ErrorKind, Result,
-    error::{ensure, error},
-};
+use crate::{CompileOptions, Error, ErrorKind, Result, error::ensure};
 
 /// The versions of the default operator set whose definitions the lowerings follow.
 const OPSETS: std::ops::RangeInclusive<i64> = 1..=29;
@@ -73,6 +71,7 @@ pub(super) fn import(source: &Source, options: &CompileOptions) -> Result<Graph>
     for _ in 0..MOST_GUESSES {
         let mut graph = Graph::new(options.target);
         graph.files = source.files().cloned().collect();
+        graph.files.sort_by_key(|file| file.as_ptr());
         graph.allowance = Allowance::new(options, model.node_count(), source.stored_bytes());
         graph.allowance.allow_rereading(model.own_bytes());
         graph.flow.bounds = options.dims.clone();
@@ -173,102 +172,6 @@ fn lower_nodes<'a>(
     }
     let outputs = model.outputs.iter();
     Ok(outputs.map(|info| values[info.name.as_str()]).collect())
-}
-
-/// The nodes of a graph that have to be lowered, if all can be. `outer` is defined around it.
-fn needed_nodes<'a>(model: &'a proto::Graph, outer: &[&'a str]) -> Result<Vec<&'a proto::Node>> {
-    ensure!(
-        model.sparse_initializers.is_empty(),
-        Unsupported,
-        "sparse initializers are not supported"
-    );
-    let nodes = needed_in_order(model, outer)?;
-    refuse_unknown_operators(&nodes)?;
-    Ok(nodes)
-}
-
-/// The nodes that the outputs depend on, each after its inputs, however the file orders them.
-fn needed_in_order<'a>(model: &'a proto::Graph, outer: &[&'a str]) -> Result<Vec<&'a proto::Node>> {
-    let given = model
-        .initializers
-        .iter()
-        .map(|tensor| &tensor.name)
-        .chain(model.inputs.iter().map(|i| &i.name));
-    let given = given.map(String::as_str).chain(outer.iter().copied());
-    let mut makers: HashMap<&str, Option<usize>> = given.map(|name| (name, None)).collect();
-    for (index, node) in model.nodes.iter().enumerate() {
-        for name in node.outputs.iter().filter(|name| !name.is_empty()) {
-            ensure!(
-                makers.insert(name, Some(index)).is_none(),
-                Invalid,
-                "`{name}` is defined twice"
-            );
-        }
-    }
-    #[derive(Clone, Copy, PartialEq)]
-    enum State {
-        Unseen,
-        Open,
-        Done,
-    }
-    let (mut states, mut order) = (vec![State::Unseen; model.nodes.len()], Vec::new());
-    let mut pending: Vec<_> = model
-        .outputs
-        .iter()
-        .rev()
-        .map(|info| (&info.name, false))
-        .collect();
-    while let Some((name, inputs_done)) = pending.pop() {
-        let maker = makers
-            .get(name.as_str())
-            .ok_or_else(|| error!(Invalid, "nothing defines `{name}`; export the model again"))?;
-        let Some(index) = *maker else { continue };
-        let node = &model.nodes[index];
-        match (states[index], inputs_done) {
-            (State::Unseen, _) => {
-                states[index] = State::Open;
-                pending.push((name, true));
-                pending.extend(
-                    node.reads()
-                        .into_iter()
-                        .rev()
-                        .filter(|input| !input.is_empty())
-                        .map(|input| (input, false)),
-                );
-            }
-            (State::Open, false) => return Err(error!(Invalid, "`{name}` depends on itself")),
-            (State::Open, true) => {
-                states[index] = State::Done;
-                order.push(node);
-            }
-            (State::Done, _) => {}
-        }
-    }
-    Ok(order)
-}
-
-fn refuse_unknown_operators(nodes: &[&proto::Node]) -> Result<()> {
-    let mut unknown: BTreeMap<String, usize> = BTreeMap::new();
-    for node in nodes {
-        let name = node.qualified_operator();
-        if operators::find(&name).is_none() {
-            *unknown.entry(name).or_default() += 1;
-        }
-    }
-    let count = |(name, nodes): (&String, &usize)| {
-        format!(
-            "{name} ({nodes} node{})",
-            if *nodes == 1 { "" } else { "s" }
-        )
-    };
-    let listed: Vec<_> = unknown.iter().map(count).collect();
-    ensure!(
-        listed.is_empty(),
-        Unsupported,
-        "unsupported operators: {}. docs/operators.md lists those that the model can use instead",
-        listed.join(", ")
-    );
-    Ok(())
 }
 
 fn constant(graph: &mut Graph, source: &Source, tensor: &proto::Tensor) -> Result<Value> {
