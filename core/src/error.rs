@@ -12,6 +12,7 @@ pub enum ImageError {
     NotAnImage,
     /// The image ends early.
     #[error("the image is cut off at {found} of {needed} bytes; copy or compile it again")]
+    #[non_exhaustive]
     CutOff {
         /// The bytes present.
         found: u64,
@@ -60,18 +61,21 @@ pub enum Fault {
 pub enum RunError<'a> {
     /// An input or output has no storage.
     #[error("`{name}` is not bound; give it memory before running")]
+    #[non_exhaustive]
     Unbound {
         /// The input or output.
         name: &'a str,
     },
     /// An output was bound to memory that may only be read.
     #[error("output `{name}` is bound to read-only memory; bind it to a mutable buffer")]
+    #[non_exhaustive]
     ReadOnly {
         /// The output.
         name: &'a str,
     },
     /// A tensor has the wrong element type.
     #[error("`{name}` has type {found}; the model takes {expected}, so give it that type")]
+    #[non_exhaustive]
     WrongType {
         /// The input or output.
         name: &'a str,
@@ -82,6 +86,7 @@ pub enum RunError<'a> {
     },
     /// A tensor has the wrong number of axes.
     #[error("`{name}` has {found} axes; the model takes {expected}")]
+    #[non_exhaustive]
     WrongRank {
         /// The input or output.
         name: &'a str,
@@ -92,6 +97,7 @@ pub enum RunError<'a> {
     },
     /// An axis has the wrong length.
     #[error("axis {axis} of `{name}` has length {found}; the model takes {expected}")]
+    #[non_exhaustive]
     WrongLength {
         /// The input or output.
         name: &'a str,
@@ -104,6 +110,7 @@ pub enum RunError<'a> {
     },
     /// A symbolic dimension lies outside the bounds that it was compiled for.
     #[error("dimension `{name}` is {found}, outside its bounds {low}..{high}; compile wider ones")]
+    #[non_exhaustive]
     OutOfBounds {
         /// The symbol.
         name: &'a str,
@@ -116,18 +123,21 @@ pub enum RunError<'a> {
     },
     /// The input shapes break an assumption that the model makes.
     #[error("the input shapes do not suit the model: {requirement}")]
+    #[non_exhaustive]
     Unsuitable {
         /// What must hold, and where.
         requirement: &'a str,
     },
     /// The sizes that a run has found break an assumption that the model makes.
     #[error("the inputs lead to sizes that do not suit the model: {requirement}")]
+    #[non_exhaustive]
     UnsuitableData {
         /// What must hold, and where.
         requirement: &'a str,
     },
     /// A run has computed a length below zero.
     #[error("`{name}` is a length, and came to {found}; check the values of the inputs")]
+    #[non_exhaustive]
     NegativeLength {
         /// The symbol.
         name: &'a str,
@@ -142,6 +152,7 @@ pub enum RunError<'a> {
     Cancelled,
     /// An operand of a product, convolution or pool spans 2³² elements or more.
     #[error("`{step}` works on a tensor of 2^32 elements or more; use smaller shapes")]
+    #[non_exhaustive]
     OverLimit {
         /// The step.
         step: &'a str,
@@ -151,6 +162,7 @@ pub enum RunError<'a> {
     TooLarge,
     /// A buffer is too small.
     #[error("{what} needs {needed} bytes and was given {found}")]
+    #[non_exhaustive]
     TooSmall {
         /// The buffer.
         what: &'a str,

@@ -51,6 +51,28 @@ impl Tasks {
 /// The trait is safe to implement because the executor trusts nothing about it: each call of a
 /// job claims its own scratch slot and then takes tasks until none are left. Surplus calls return
 /// at once, and whatever the pool leaves undone is finished by the caller.
+///
+/// ```
+/// use tightfit_core::{Pool, Workers};
+///
+/// /// Starts new threads for each job, where a real pool would keep them.
+/// struct Scoped(Workers);
+///
+/// impl Pool for Scoped {
+///     fn workers(&self) -> Workers {
+///         self.0
+///     }
+///
+///     fn fork(&self, workers: Workers, job: &(dyn Fn(usize) + Sync)) {
+///         std::thread::scope(|scope| {
+///             for number in 1..workers.get() {
+///                 scope.spawn(move || job(number));
+///             }
+///             job(0);
+///         });
+///     }
+/// }
+/// ```
 pub trait Pool: Sync {
     /// How many calls of a job can run at once, the calling thread included.
     fn workers(&self) -> Workers;

@@ -42,7 +42,7 @@ fn an_image_cut_anywhere_is_refused() {
     for length in 0..bytes.len() {
         match Image::open(&bytes[..length]).unwrap_err() {
             ImageError::NotAnImage => assert!(length < 8),
-            ImageError::CutOff { found, needed } => {
+            ImageError::CutOff { found, needed, .. } => {
                 assert!(found == length as u64 && needed > found)
             }
             other => panic!("{other} at {length}"),
@@ -193,7 +193,7 @@ fn a_plan_settles_symbols_from_unbound_descriptors_and_enforces_their_rules() {
     }
     assert!(matches!(
         image.plan(&[], &mut [0; 5]),
-        Err(RunError::Unbound { name: "x" })
+        Err(RunError::Unbound { name: "x", .. })
     ));
     assert!(matches!(
         image.plan(&[], &mut [0; 4]),

@@ -18,9 +18,9 @@ pub enum OptLevel {
     None,
     /// Fuses element-wise chains and epilogues, and writes results in place where it can.
     Basic,
-    /// Recognises layer norm and attention, and convolves by Winograd's method.
+    /// Recognises norms and attention, and uses faster forms of convolution, such as Winograd's.
     Extended,
-    /// Also rearranges the graph to save memory.
+    /// Also saves memory by the order of steps, and by bands of rows where they cost no time.
     #[default]
     All,
 }

@@ -20,6 +20,7 @@ use super::{ArenaError, ArenaStatistics, Block, Fence, Stream};
 /// With 0 the arena is synchronous: it takes only [`Stream::MAIN`], and never needs a fence.
 ///
 /// Leave `Entries` at its default, which keeps the table inside the arena.
+/// The [module's page](super) has an example.
 pub struct OffsetArena<
     const BLOCKS: usize,
     const STREAMS: usize = 0,

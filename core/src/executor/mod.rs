@@ -38,6 +38,8 @@ pub trait Interrupt: Sync {
 }
 
 /// Runs plans. It owns no memory and no threads.
+///
+/// The front page of `tightfit-kernels` shows a whole run.
 pub struct Executor<'e, K> {
     kernels: &'e K,
     pool: &'e dyn Pool,

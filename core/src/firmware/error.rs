@@ -20,6 +20,7 @@ pub enum FirmwareError<E = Infallible> {
     KernelNotLinked,
     /// The buffer is smaller than the image's `ram_bytes`.
     #[error("the model needs {needed} bytes of RAM and was given {found}")]
+    #[non_exhaustive]
     TooLittleRam {
         /// The bytes needed.
         needed: usize,

@@ -5,6 +5,25 @@ use core::convert::Infallible;
 use embedded_hal::spi::{Operation, SpiDevice};
 
 /// Storage that holds a weight file, as `tightfit compile --weights` writes it.
+///
+/// [`SpiFlash`] is one. Another might be a partition of some larger store:
+///
+/// ```
+/// use tightfit_core::WeightSource;
+///
+/// struct Partition<S> {
+///     store: S,
+///     start: u32,
+/// }
+///
+/// impl<S: WeightSource> WeightSource for Partition<S> {
+///     type Error = S::Error;
+///
+///     fn read(&mut self, offset: u32, into: &mut [u8]) -> Result<(), S::Error> {
+///         self.store.read(self.start.saturating_add(offset), into)
+///     }
+/// }
+/// ```
 pub trait WeightSource {
     /// Why a read failed.
     type Error;

@@ -30,6 +30,19 @@ use crate::{
 const MOST_REPEATS: usize = 2048;
 
 /// A compiled model, read in place from flash or a mapped file.
+///
+/// ```
+/// use tightfit_core::{Image, ImageError};
+///
+/// fn describe(bytes: &[u8]) -> Result<(), ImageError> {
+///     for input in Image::open(bytes)?.inputs() {
+///         println!("{}: {input}", input.name());
+///     }
+///     Ok(())
+/// }
+///
+/// assert_eq!(describe(&[0; 256]), Err(ImageError::NotAnImage));
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Image<'a> {
     header: Header,

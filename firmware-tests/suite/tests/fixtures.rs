@@ -52,7 +52,15 @@ mod tests {
         for image in ALL.iter().flat_map(|it| [it.image, it.smallest]) {
             let (needed, found) = (ram_bytes(image), ram_bytes(image) - 1);
             let error = guarded(found, |ram| Firmware::<Mcu>::open(image, ram).err());
-            defmt::assert_eq!(error, Some(FirmwareError::TooLittleRam { needed, found }));
+            let Some(FirmwareError::TooLittleRam {
+                needed: named,
+                found: given,
+                ..
+            }) = error
+            else {
+                defmt::panic!("{}", error)
+            };
+            defmt::assert_eq!((named, given), (needed, found));
         }
     }
 }

@@ -113,7 +113,7 @@ mod tests {
         for length in 0..image.len() {
             match exercise(&image[..length], Lstm::RAM_BYTES) {
                 Err(FirmwareError::Image(ImageError::NotAnImage)) => assert!(length < VERSION_AT),
-                Err(FirmwareError::Image(ImageError::CutOff { found, needed })) => {
+                Err(FirmwareError::Image(ImageError::CutOff { found, needed, .. })) => {
                     assert!(
                         found == length as u64 && found < needed && needed <= image.len() as u64
                     );

@@ -143,6 +143,49 @@ fn a_run_takes_up_again_after_a_bus_error_in_any_plan() {
 }
 
 #[test]
+fn regions_and_external_flash_work_together() {
+    let (written, mut both_used) = (tempfile::tempdir().unwrap(), 0);
+    for folder in all_fixtures() {
+        let names = ["model.fit", "weights.bin"].map(|name| written.path().join(name));
+        let compiles = |&fast: &usize| {
+            let options = CompileOptions::new()
+                .target(Target::CortexM4)
+                .regions(&[fast, 1 << 20]);
+            let models = [(&*folder.join("model.tflite"), &*names[0])];
+            Model::compile_sharing_weights(&models, &names[1], &options).is_ok()
+        };
+        // The least that holds the scratch and the window, so that tensors spill into the second.
+        let fast = (1..64).map(|count| count * 512).find(compiles).unwrap();
+        let [image, file] = names.map(|name| fs::read(name).unwrap());
+        let set = &folders(&folder, "test_data_set_")[0];
+        let (image, inputs, expected) = (aligned(&image), load(set, "input"), load(set, "output"));
+        let (mut fast, mut slow) = (vec![u64::MAX; fast / 8], vec![u64::MAX; 1 << 17]);
+        let regions = [&mut fast[..], &mut slow].map(bytemuck::cast_slice_mut);
+        let (image, period) = (bytemuck::cast_slice(&image), &Cell::new(0));
+        let flash = Flaky {
+            file: &file,
+            period,
+            reads: 0,
+        };
+        let mut firmware =
+            Firmware::<Mcu, _>::open_in_regions_with_flash(image, regions, flash).unwrap();
+        fill(&mut firmware, &inputs).unwrap();
+        firmware.run().unwrap();
+        assert_same(
+            &results(&firmware, &expected),
+            &expected,
+            &folder.display().to_string(),
+        );
+        both_used += usize::from(
+            [&fast[..], &slow]
+                .iter()
+                .all(|region| region.iter().any(|&word| word != u64::MAX)),
+        );
+    }
+    assert!(both_used > 0);
+}
+
+#[test]
 fn a_product_that_adds_to_its_residual_in_place_survives_each_failed_read() {
     let mut model = onnx_builder::Builder::new();
     let x = model.input::<f32>("x", "1, 64");
