@@ -136,6 +136,14 @@ impl DeviceRecord {
     pub const LEAST: u64 = 0;
 }
 
+/// An output in the caller's memory that may be larger at other lengths than at the upper bounds.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SurplusRecord {
+    pub output: u32,
+    /// By how much, at most.
+    pub bytes: u64,
+}
+
 /// What a host's sessions do unless they are told otherwise.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct SettingsRecord {

@@ -7,7 +7,7 @@ mod timeline;
 
 use tightfit_core::{
     Image, Plan, Port, RunError, Workers,
-    internal::{Header, Origin, Primitive, Section, decode},
+    internal::{Header, Origin, Primitive, Section, SurplusRecord, decode},
 };
 
 pub(crate) use self::timeline::Timeline;
@@ -26,7 +26,8 @@ pub struct Bill {
     /// The inputs in the caller's memory. Those with a slot count in the arena instead, and a
     /// carried one that grows in place counts in its output.
     pub input_bytes: usize,
-    /// The outputs in the caller's memory.
+    /// The outputs in the caller's memory. Unless lengths were asked for, this allows for any that
+    /// are largest below the upper bounds.
     pub output_bytes: usize,
     /// The planned arena, which holds every activation.
     pub arena_bytes: usize,
@@ -134,19 +135,24 @@ impl Bill {
         check_plan(&plan)?;
         let (lower_bound_bytes, peak) = find_peak(&plan)?;
         let steps = image.blocks().map(|block| block.steps().count()).sum();
-        let device = (image.target() == Target::Cuda).then(|| DeviceBill::of(&plan));
+        let is_worst_case = lengths.is_empty();
+        let device = (image.target() == Target::Cuda).then(|| DeviceBill::of(&plan, is_worst_case));
         Ok(Self {
             device: device.transpose()?,
             lower_bound_bytes,
             peak,
             steps,
             dimensions,
-            ..Self::totals(&plan, workers)?
+            ..Self::totals(&plan, workers, is_worst_case)?
         })
     }
 
     /// The figures that need no walk through the schedule.
-    fn totals(plan: &Plan<'_>, workers: Workers) -> Result<Self, RunError<'static>> {
+    fn totals(
+        plan: &Plan<'_>,
+        workers: Workers,
+        is_worst_case: bool,
+    ) -> Result<Self, RunError<'static>> {
         let image = plan.image();
         let add = |sum: usize, bytes: usize| sum.checked_add(bytes).ok_or(RunError::TooLarge);
         let external = |ports: &mut dyn Iterator<Item = Port<'_>>| {
@@ -163,6 +169,8 @@ impl Bill {
             external(&mut image.external_inputs().map(|(_, port)| port))?,
             external(&mut image.outputs())?,
         );
+        let mut surplus = surplus(image).filter(|_| is_worst_case);
+        let output_bytes = surplus.try_fold(output_bytes, |sum, (_, bytes)| add(sum, bytes))?;
         let (arena_bytes, table_bytes) =
             (plan.arena_bytes()?, image.table_len() * size_of::<i64>());
         let regions = Header::section(image.program(), Section::Regions)?.len() / size_of::<u32>();
@@ -257,10 +265,21 @@ pub(crate) fn worst_case_table(image: &Image<'_>) -> Option<Vec<i64>> {
     .then_some(table)
 }
 
+/// The outputs that can be larger than that table makes them, each with how much larger.
+pub(crate) fn surplus<'a>(image: &Image<'a>) -> impl Iterator<Item = (usize, usize)> + use<'a> {
+    let records = image.list::<SurplusRecord>(Section::Surplus).iter();
+    records.map(|it| {
+        (
+            it.output as usize,
+            it.bytes.try_into().unwrap_or(usize::MAX),
+        )
+    })
+}
+
 pub(crate) fn worst_case_ram(image: &Image<'_>) -> Option<u64> {
     let table = worst_case_table(image)?;
     Some(
-        Bill::totals(&Plan::new(*image, &table), image.workers())
+        Bill::totals(&Plan::new(*image, &table), image.workers(), true)
             .ok()?
             .ram_bytes as u64,
     )

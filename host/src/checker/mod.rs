@@ -31,6 +31,9 @@ const EFFORT: usize = 4_000_000;
 /// A measured number is taken at its upper bound only up to here, since a count may be squared.
 const MOST_MEASURED: i64 = 1 << 12;
 
+/// In how many of a banded image's dimensions the extremes are tried.
+const MOST_EXTREMES: usize = 8;
+
 /// Replays one plan. Where it has junctions, the way keeps as close as it can to the values that the
 /// plan has for their symbols.
 pub(crate) fn check_plan(plan: &Plan<'_>) -> Result<()> {
@@ -91,7 +94,37 @@ pub(crate) fn check_image(image: &Image<'_>) -> Result<bool> {
             checked.push(lengths);
         }
     }
+    check_extremes(image)?;
     Ok(!checked.is_empty() && (idle.is_empty() || image.all_symbols().next().is_none()))
+}
+
+/// Bands are laid out for one setting of the lengths, and a size may shrink as another grows. So each
+/// dimension is also taken at its greatest with the rest at their least, and the other way round.
+fn check_extremes(image: &Image<'_>) -> Result<()> {
+    let mut steps = image.blocks().flat_map(|block| block.steps());
+    if image.symbols().next().is_none() || steps.all(|(_, step)| step.band.is_none()) {
+        return Ok(());
+    }
+    let given = image.all_symbols().enumerate();
+    let given = given.filter(|(_, symbol)| symbol.origin == Origin::Inputs);
+    let mut tried = BTreeSet::new();
+    for (odd, is_high) in given
+        .take(MOST_EXTREMES)
+        .flat_map(|(odd, _)| [(odd, true), (odd, false)])
+    {
+        let lengths = image.all_symbols().enumerate().map(|(index, symbol)| {
+            let is_high = symbol.origin == Origin::Inputs && (index == odd) == is_high;
+            symbol.high.filter(|_| is_high).unwrap_or(symbol.low) as i64
+        });
+        let mut table: Vec<_> = lengths.collect();
+        table.resize(image.table_len(), 0);
+        if tried.insert(table.clone())
+            && let Ok(plan) = image.plan_for_symbols(&mut table)
+        {
+            check_plan(&plan)?;
+        }
+    }
+    Ok(())
 }
 
 /// First the greatest numbers, which also take each first branch; then those that take the others;

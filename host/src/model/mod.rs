@@ -148,7 +148,7 @@ impl Model {
     /// Writes a `.fit` image that holds its own weights. The file appears whole or not at all.
     ///
     /// A model that shares a weight file takes all of that file with it. It refuses to replace that
-    /// file, those that it was compiled from, or any other `.onnx` or `.tflite` file.
+    /// file, those that it was compiled from, or any other ONNX or TFLite model.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.require_settled_structure()?;
         self.protect_sources(path.as_ref())?;

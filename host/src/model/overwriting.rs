@@ -12,12 +12,12 @@ use tightfit_core::{
     internal::{Section, WeightFileRecord},
 };
 
-use super::{Model, map, shared_weights};
+use super::{Model, map, refuse_image, shared_weights};
 use crate::{
     Result,
     compiler::Source,
     error::{ensure, error},
-    files::{FileId, MappedFile},
+    files::{FileId, MappedFile, shared_bytes},
 };
 
 /// Refuses to write a file that is a part of one of `models`, or to write one twice.
@@ -48,8 +48,7 @@ impl Model {
 }
 
 fn refuse_loss(file: &Path, is_read: bool) -> Result<()> {
-    let is_model = |extension| extension == "onnx" || extension == "tflite";
-    let victim = match file.is_file() && file.extension().is_some_and(is_model) {
+    let victim = match file.is_file() && is_source_model(file) {
         _ if is_read => "the model",
         true => "another model",
         false => return Ok(()),
@@ -59,6 +58,15 @@ fn refuse_loss(file: &Path, is_read: bool) -> Result<()> {
         "writing {} would destroy {victim}; choose another name",
         file.display()
     ))
+}
+
+/// By its contents, or else by its name, since tightfit cannot read every model.
+fn is_source_model(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_named_so = extension == "onnx" || extension == "tflite";
+    map(path).map_or(is_named_so, |file| {
+        refuse_image(&file).is_ok() && (is_named_so || Source::decode(shared_bytes(&file)).is_ok())
+    })
 }
 
 /// Whether `other` is the model at `path`, its external data or its weight file.

@@ -25,7 +25,7 @@ use self::{
 pub use self::{builder::SessionBuilder, canceller::Canceller, outputs::Outputs};
 use crate::{
     Arena, Model, Placement, Result, Tensor,
-    bill::{Timeline, worst_case_table},
+    bill::{Timeline, surplus, worst_case_table},
     error::{ensure, error},
     headroom,
     tensor::measure,
@@ -105,6 +105,11 @@ impl Session {
             image.inputs().map(state).collect(),
             image.outputs().map(state).collect(),
         );
+        for (index, bytes) in surplus(&image) {
+            if let Some(output) = outputs.get_mut(index) {
+                output.most_bytes = output.most_bytes.saturating_add(bytes);
+            }
+        }
         carried::link(&image, &mut inputs, &mut outputs);
         Self {
             engine,

@@ -44,8 +44,8 @@ pub(super) struct PortState {
     pub contents: Contents,
     /// Empty until it is first needed, and then as large as the largest shape seen.
     pub storage: AlignedBytes,
-    /// Its size when every dimension is at its bound; 0 if one has none.
-    most_bytes: usize,
+    /// Its greatest size within the bounds; 0 if a dimension has none.
+    pub most_bytes: usize,
     pub carry: Option<CarryRecord>,
     /// Whether it is a carried input that no run has left a value for.
     pub is_fresh: bool,

@@ -130,24 +130,41 @@ fn no_output_replaces_the_model_or_its_external_data() {
 fn no_output_damages_a_second_model() {
     let folder = Folder::new();
     let model = folder.read("digits/model.onnx");
-    for name in ["other.onnx", "other"] {
-        std::fs::write(folder.path(name), &model).unwrap();
-    }
+    let victims = [
+        ("other.onnx", &model[..]),
+        ("other", &model),
+        ("CUT.ONNX", &model[..100]),
+    ];
+    victims
+        .iter()
+        .for_each(|(name, contents)| folder.write(name, contents));
+    folder.write("in.csv", "lower,upper,size\n0,1,8\n");
     for command in [
         "compile digits/model.onnx -o",
         "compile digits/model.onnx -o model.fit --weights",
         "plan digits/model.onnx --html",
         "bench -r 1 digits/model.onnx",
         "bench -r 1 digits/model.onnx -p",
+        "place in.csv -o",
     ] {
-        folder.refuses(
-            &format!("{command} other.onnx"),
-            2,
-            "would destroy another model",
-        );
+        for (name, contents) in victims {
+            folder.refuses(
+                &format!("{command} {name}"),
+                2,
+                "would destroy another model",
+            );
+            assert_eq!(folder.read(name), contents);
+        }
     }
-    folder.refuses("bench -r 1 digits/model.onnx other", 2, "is not a CSV file");
-    assert!(folder.read("other.onnx") == model && folder.read("other") == model);
+    // An image can be made again, whatever its name.
+    for _ in 0..2 {
+        folder.run("compile digits/model.onnx -o image.onnx");
+    }
+    folder.refuses(
+        "bench -r 1 digits/model.onnx image.onnx",
+        2,
+        "is not a CSV file",
+    );
 }
 
 #[test]

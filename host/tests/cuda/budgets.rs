@@ -176,3 +176,29 @@ fn a_carried_value_can_be_replaced_within_the_least_budget() {
     session.run(&[("state", &x)]).unwrap();
     assert_close(&session.run(&[]).unwrap().copy("next").unwrap(), &x);
 }
+
+#[test]
+fn an_output_may_be_largest_below_the_upper_bounds() {
+    let mut network = Builder::new();
+    let (x, prompt) = (
+        network.input::<f32>("x", "n, 4096"),
+        network.input::<f32>("prompt", "m"),
+    );
+    let (start, end) = (
+        network.node("Shape", &[&prompt], &[]),
+        network.integers(&[i64::MAX]),
+    );
+    let rest = network.node("Slice", &[&x, &start, &end], &[]);
+    let y = network.node("Neg", &[&rest], &[]);
+    network.output("y", &y);
+    let (gpu, bounded) = (Gpu::new(), cuda().dim("n", 1..=200).dim("m", 1..=199));
+    for options in [bounded.clone(), bounded.budget(Budget::Min)] {
+        let model = compile(&network, &options);
+        let (mut session, mut cpu) = (gpu.session(&model), on_cpu(&network));
+        for length in [199, 1] {
+            let (x, prompt) = (random(1, &[200, 4096]), random(2, &[length]));
+            run_both(&mut session, &mut cpu, &[("x", &x), ("prompt", &prompt)]);
+        }
+        assert!(device_bill(&model).session_bytes > 2 * 199 * 4096 * 4);
+    }
+}

@@ -64,6 +64,15 @@ fn cut(case: &mut Case, x: &Value, [start, end]: [i64; 2]) -> Value {
     )
 }
 
+/// As Python has `x[:, start:x.shape[1] - dropped]`.
+fn cut_to_measured_end(case: &mut Case, x: &Value, start: i64, dropped: i64) -> Value {
+    let expected = (*cut(case, x, [start, x.shape[1] as i64 - dropped])).clone();
+    let [start, axis, dropped] = [start, 1, dropped].map(|number| case.integers(&[number]));
+    let length = case.node("Shape", &[x], &[("start", Integer(1))], (*axis).clone());
+    let end = case.node("Sub", &[&length, &dropped], &[], (*axis).clone());
+    case.node("Slice", &[x, &start, &end, &axis], &[], expected)
+}
+
 #[test]
 fn slices_clamp_to_a_symbolic_axis_of_any_length() {
     const ENDS: [i64; 7] = [i64::MIN, -4, -1, 0, 2, 6, i64::MAX];
@@ -79,6 +88,13 @@ fn slices_clamp_to_a_symbolic_axis_of_any_length() {
                 let y = cut(&mut case, &x, ends);
                 case.output(&y);
             }
+            for (start, dropped) in [-2, 0, 1]
+                .into_iter()
+                .flat_map(|it| (-1..5).map(move |k| (it, k)))
+            {
+                let y = cut_to_measured_end(&mut case, &x, start, dropped);
+                case.output(&y);
+            }
             case
         });
     }
@@ -87,7 +103,8 @@ fn slices_clamp_to_a_symbolic_axis_of_any_length() {
 #[test]
 fn long_chains_of_slices_along_a_symbolic_axis_compile() {
     const END: i64 = i64::MAX;
-    let links: [fn(&mut Case, &Value) -> Value; 6] = [
+    let links: [fn(&mut Case, &Value) -> Value; 7] = [
+        |case, x| cut_to_measured_end(case, x, 0, 1),
         |case, x| cut(case, x, [1, END]),
         |case, x| cut(case, x, [1, -1]),
         |case, x| cut(case, x, [1, 200]),

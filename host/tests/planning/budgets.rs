@@ -317,6 +317,70 @@ fn tokens_go_through_a_feed_forward_part_in_blocks_at_every_length() {
     );
 }
 
+/// A feed-forward part, after one of four ways to make `axis` shorter as `m` or `n` gets longer.
+fn shrinking(way: usize, axis: usize) -> Vec<u8> {
+    let mut model = Builder::new();
+    let declared = ["n, 6, 3, 16", "2, n, 3, 16", "2, 6, n, 16"][axis];
+    let (x, prompt) = (
+        model.input::<f32>("x", declared),
+        model.input::<f32>("prompt", "m"),
+    );
+    let [zero, end, axes] = [0, 41, axis as i64].map(|number| model.integers(&[number]));
+    let (up, down) = (model.random(&[16, 256]), model.random(&[256, 16]));
+    let shape = model.node("Shape", &[&x], &[]);
+    let length = match way {
+        0..3 => model.node("Shape", &[&prompt], &[]),
+        _ => model.node("Gather", &[&shape, &axes], &[]),
+    };
+    let left = model.node("Sub", &[&end, &length], &[]);
+    let pads = model.node("Concat", &[&left, &zero], &[("axis", Integer(0))]);
+    let rest = match way {
+        0 => model.node("Slice", &[&x, &length, &end, &axes], &[]),
+        2 => model.node("Pad", &[&x, &pads, "", &axes], &[]),
+        _ => model.node("Slice", &[&x, &zero, &left, &axes], &[]),
+    };
+    let wide = model.node("MatMul", &[&rest, &up], &[]);
+    let active = model.node("Erf", &[&wide], &[]);
+    let y = model.node("MatMul", &[&active, &down], &[]);
+    model.output("y", &y);
+    model.encode()
+}
+
+#[test]
+fn a_budget_holds_where_a_size_shrinks_as_a_dimension_grows() {
+    for (way, axis) in (0..12).map(|case| (case / 3, case % 3)) {
+        let (source, options) = (
+            shrinking(way, axis),
+            CompileOptions::new().workers(Workers::ONE),
+        );
+        let plain = Model::compile_bytes(&source, &options).unwrap();
+        let bounded = options.dim("n", 1..=40).dim("m", 1..=24);
+        let within = |budget| Model::compile_bytes(&source, &bounded.clone().budget(budget));
+        let smallest = within(Budget::Min).unwrap();
+        let least = ram(&smallest);
+        within(Budget::Bytes(least)).unwrap();
+        within(Budget::Bytes(least - 1)).unwrap_err();
+        for (n, m) in [(40, 24), (40, 1), (1, 24), (21, 7)] {
+            let mut shape = [2, 6, 3, 16];
+            shape[axis] = n;
+            let x =
+                Tensor::from_vec(&shape, onnx_builder::noise(1, shape.iter().product())).unwrap();
+            let prompt = Tensor::from_vec(&[m], vec![0f32; m]).unwrap();
+            let [found, expected] = [&smallest, &plain].map(|model| {
+                let mut session = model.session().build().unwrap();
+                let outputs = session.run(&[("x", &x), ("prompt", &prompt)]).unwrap();
+                outputs.get("y").unwrap().bytes().to_vec()
+            });
+            assert_close(&found, &expected, &format!("{way}, {shape:?}, {m}"));
+            let bill = smallest.bill(&[("n", n), ("m", m)], Workers::ONE).unwrap();
+            assert!(
+                bill.output_bytes == found.len() && bill.ram_bytes <= least,
+                "{way}, {shape:?}, {m}"
+            );
+        }
+    }
+}
+
 #[test]
 fn the_branch_that_shrinks_most_runs_first() {
     // In the file's order the small branch waits, whole, while the wide one is worked through.

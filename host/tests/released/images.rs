@@ -15,9 +15,10 @@ use crate::{
 };
 
 /// Each image, and the folder of its consecutive runs.
-const IMAGES: [(&str, &str); 6] = [
+const IMAGES: [(&str, &str); 7] = [
     ("version_1/host.fit", "version_1/host"),
     ("version_1/host-int8.fit", "version_1/int8"),
+    ("version_1/shrinking.fit", "version_1/shrinking"),
     ("version_1/cuda.fit", "version_1/cuda"),
     ("version_1/cortex-m4.fit", "version_1/int8"),
     ("version_1/cortex-m55.fit", "version_1/int8"),

@@ -28,7 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("`python` failed; install host/scripts/requirements.txt for it".into());
     }
     compile_all(draft.path())?;
-    for source in ["host.onnx", "cuda.onnx", "int8.tflite"] {
+    for source in ["host.onnx", "cuda.onnx", "shrinking.onnx", "int8.tflite"] {
         fs::remove_file(draft.path().join(source))?;
     }
     Ok(fs::rename(draft.path(), folder)?)
@@ -48,6 +48,11 @@ fn compile_all(folder: &Path) -> Result<(), Box<dyn Error>> {
     for (name, source, options) in [
         ("host", "host.onnx", decoder(Target::Host).parallel(two)),
         ("host-int8", "int8.tflite", on(Target::Host)),
+        (
+            "shrinking",
+            "shrinking.onnx",
+            on(Target::Host).dim("tokens", 1..=6),
+        ),
         ("cuda", "cuda.onnx", cuda),
         ("cortex-m4", "int8.tflite", smallest),
         ("cortex-m55", "int8.tflite", in_regions),

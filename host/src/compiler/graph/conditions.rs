@@ -17,7 +17,7 @@ fn require_representable(size: &Dim) -> Result<()> {
         *size != Dim::Unrepresentable,
         Unsupported,
         "one of its sizes is too large for 64 bits, or has a formula with more symbols and operations \
-         than the limit of {MAX_ATOMS}; fix some of the dimensions, or give them narrow bounds"
+         than the limit of {MAX_ATOMS}; fix some of the dimensions, or raise their lower bounds"
     );
     Ok(())
 }

@@ -15,7 +15,7 @@ mod scratch;
 mod slots;
 mod stagger;
 
-use tightfit_core::{Scratch, Target};
+use tightfit_core::{Scratch, Target, internal::SurplusRecord};
 
 pub use self::bands::Banding;
 use self::{
@@ -41,6 +41,7 @@ pub(super) struct Placed {
     pub window_bytes: usize,
     /// The entries of the table of sizes that a budget was charged for.
     pub table_len: usize,
+    pub surplus: Vec<SurplusRecord>,
 }
 
 /// A budget that can be met.
@@ -64,6 +65,7 @@ pub(super) struct Planner<'a> {
     window_bytes: usize,
     least_window: usize,
     table_len: usize,
+    surplus: Vec<SurplusRecord>,
     /// The RAM beside the arena, the scratch and the window.
     other_bytes: u64,
     /// Those that share a GPU's budget.
@@ -126,6 +128,11 @@ impl<'a> Planner<'a> {
                 .evaluate(&lengths)
                 .map_or(u64::MAX, |bytes| bytes as u64)
         });
+        let surplus = match unbounded {
+            None if !options.io_in_arena => surplus(graph, &program, &lengths),
+            _ => Vec::new(),
+        };
+        let sizes = sizes.chain(surplus.iter().map(|record| record.bytes));
         let table_len = match options.has_limit() && !lengths.is_empty() {
             true => table_bound(graph, &program)?,
             false => 0,
@@ -147,6 +154,7 @@ impl<'a> Planner<'a> {
         Ok(Self {
             least_window,
             table_len,
+            surplus,
             options,
             orders,
             lengths,
@@ -281,8 +289,24 @@ impl<'a> Planner<'a> {
             scratch,
             window_bytes: self.window_bytes,
             table_len: self.table_len,
+            surplus: self.surplus.clone(),
         }
     }
+}
+
+/// The outputs outside the arena that are not surely largest with the symbols at their upper `bounds`.
+fn surplus(graph: &Graph, program: &Program, bounds: &[i64]) -> Vec<SurplusRecord> {
+    let outputs = (0..).zip(graph.outputs.iter().zip(&program.outputs));
+    let external = outputs.filter(|(_, (_, buffer))| buffer.tensor().is_none());
+    let records = external.filter_map(|(output, (port, _))| {
+        let size = graph[port.value].bytes();
+        let bytes = size
+            .worst_case()?
+            .checked_sub(size.evaluate(bounds)?.max(0))?;
+        let bytes = u64::try_from(bytes).ok().filter(|&bytes| bytes > 0)?;
+        Some(SurplusRecord { output, bytes })
+    });
+    records.collect()
 }
 
 /// Aligned, and for the worst case if there is one.

@@ -22,7 +22,11 @@ use super::{
     driver::Address,
     launch::{self, Job},
 };
-use crate::{Result, bill::worst_case_table, error::error};
+use crate::{
+    Result,
+    bill::{surplus, worst_case_table},
+    error::error,
+};
 
 /// The unit in which every known GPU hands out memory. A budget allows for rounding up to it.
 const GRANULE: usize = 2 << 20;
@@ -78,14 +82,14 @@ impl Layout {
             if let Some(budget) = record.budget {
                 let limit = Some(narrow(budget)).filter(|_| budget != DeviceRecord::LEAST);
                 let beside =
-                    |scratch| residence.within(limit, &plan, own_bytes(&plan, &plan, scratch)?);
+                    |scratch| residence.within(limit, &plan, most_own_bytes(&plan, scratch)?);
                 // Scratch only buys speed, so it is never why a model does not fit.
                 residence = beside(scratch_bytes).or_else(|_| {
                     scratch_bytes = 0;
                     beside(0)
                 })?;
             }
-            let own = own_bytes(&plan, &plan, scratch_bytes)?;
+            let own = most_own_bytes(&plan, scratch_bytes)?;
             let bytes = sum([own, residence.window_bytes, residence.window_bytes]);
             largest = Some(Largest {
                 table,
@@ -128,7 +132,7 @@ pub(crate) fn check(image: &Image<'_>) -> Result<()> {
 pub(crate) fn least_budget(image: &Image<'_>) -> Result<usize> {
     let table = worst_case_table(image).ok_or(RunError::TooLarge)?;
     let plan = Plan::new(*image, &table);
-    let own = own_bytes(&plan, &plan, 0)?;
+    let own = most_own_bytes(&plan, 0)?;
     Ok(Residence::unlimited(image)
         .within(None, &plan, own)?
         .total(own))
@@ -150,6 +154,16 @@ fn own_bytes(plan: &Plan<'_>, largest: &Plan<'_>, scratch_bytes: usize) -> Resul
         parts.push(if is_carried { largest } else { plan }.bytes(&port)?);
     }
     Ok(sum(parts.into_iter().map(aligned)))
+}
+
+/// Likewise at any lengths, from the plan at the upper bounds.
+fn most_own_bytes(largest: &Plan<'_>, scratch_bytes: usize) -> Result<usize> {
+    let surplus = surplus(largest.image()).map(|(_, bytes)| aligned(bytes));
+    Ok(sum(surplus.chain([own_bytes(
+        largest,
+        largest,
+        scratch_bytes,
+    )?])))
 }
 
 /// The bounds need not be lengths that the model accepts, and every step also runs with less.

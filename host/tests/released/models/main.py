@@ -2,8 +2,8 @@
 
     main.py DIR
 
-DIR gains host.onnx, cuda.onnx and int8.tflite, and for each a folder of consecutive runs. The
-example `write_released` calls this, with host/scripts on PYTHONPATH.
+DIR gains each model, and for each a folder of consecutive runs. The example `write_released` calls
+this, with host/scripts on PYTHONPATH.
 """
 
 import sys
@@ -19,6 +19,7 @@ def main() -> None:
     for name, (model, runs) in {
         "host.onnx": onnx_models.for_host(),
         "cuda.onnx": onnx_models.for_cuda(),
+        "shrinking.onnx": onnx_models.shrinking(),
         "int8.tflite": tflite_model.quantised(),
     }.items():
         (folder / name).write_bytes(model)

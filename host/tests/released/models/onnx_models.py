@@ -126,3 +126,11 @@ def for_host() -> Case:
     narrow_numbers(graph, x, points)
     control_flow(graph, ids, points)
     return graph.case()
+
+
+def shrinking() -> Case:
+    """Its output is largest where `tokens` is least."""
+    graph = Graph("shrinking")
+    x, start = graph.input("x", [8, 16]), graph.node("Shape", graph.input("prompt", ["tokens"]))
+    graph.output("rest", graph.node("Neg", graph.node("Slice", x, start, graph.integers(8))))
+    return graph.case()

@@ -8,7 +8,7 @@ use std::{fs, path::PathBuf};
 use clap::Args;
 use tightfit::{
     Error, ErrorKind, Result,
-    internal::{Arrangement, Buffer, Goal, MOST_BYTES, place, write_atomically},
+    internal::{Arrangement, Buffer, Goal, MOST_BYTES, place, protect, write_atomically},
 };
 
 use self::table::{Table, invalid};
@@ -31,6 +31,7 @@ pub struct Place {
 
 impl Place {
     pub fn execute(&self) -> Result<()> {
+        protect(&[], [&*self.output])?;
         let in_file = |error: Error| error.within(self.buffers.display());
         let contents =
             fs::read(&self.buffers).map_err(|cause| Error::file("read", &self.buffers, &cause))?;

@@ -52,20 +52,28 @@ fn position(index: &Dim, length: &Dim, [low, high]: [&Dim; 2]) -> Dim {
     from_start.greatest(low).least(high)
 }
 
-/// How far a forward slice goes, if it stops a fixed way from the end of a symbolic axis. This names
-/// `length` once, where its two clamped positions would double the formula at each slice of a chain.
-fn distance_to_near_end(start: &Dim, end: &Dim, length: &Dim) -> Option<Dim> {
-    let [start, end] = [start.known()?, end.known()?];
-    let dropped = match end {
-        _ if length.known().is_some() || start >= ENDLESS || end <= -ENDLESS => return None,
-        ..0 => -end,
-        _ if end >= ENDLESS || length.is_at_most(&end.into()) => 0,
-        _ => return None,
+/// Where a forward slice starts and how far it goes, if it stops a fixed way from the end of a symbolic
+/// axis. That distance names `length` once, where the difference of two clamped positions would double
+/// the formula at each slice of a chain.
+fn ending_near_the_end(start: &Dim, end: &Dim, length: &Dim) -> Option<(Dim, Dim)> {
+    let first = start
+        .known()
+        .filter(|&first| first < ENDLESS && length.known().is_none())?;
+    let dropped = match (end.known(), (length - end).known()) {
+        (Some(end @ ..0), _) => (end > -ENDLESS).then(|| -end)?,
+        (Some(ENDLESS..), _) => 0,
+        // With more, a short axis would make `end` negative, and still leave something.
+        (None, Some(dropped @ 0..=2)) => dropped,
+        _ => length.is_at_most(end).then_some(0)?,
     };
-    match start {
-        _ if start <= -ENDLESS => Some(length - dropped),
-        0.. => Some(length - start - dropped),
-        _ => (dropped == 0).then(|| length.least(&(-start).into())),
+    let start = position(start, length, [&Dim::ZERO, length]);
+    match first {
+        _ if first <= -ENDLESS => Some((start, length - dropped)),
+        0.. => Some((start, length - first - dropped)),
+        _ => {
+            let tail = length.least(&(-first).into());
+            (dropped == 0).then(|| (length - &tail, tail))
+        }
     }
 }
 
@@ -105,10 +113,11 @@ fn slice(node: &mut Node<'_>) -> Result<Value> {
             end = ENDLESS.into();
         }
         let (start, distance) = if step > 0 {
-            let distance = distance_to_near_end(&start, &end, &length);
-            let [start, end] =
-                [start, end].map(|index| position(&index, &length, [&Dim::ZERO, &length]));
-            (start.clone(), distance.unwrap_or_else(|| end - start))
+            ending_near_the_end(&start, &end, &length).unwrap_or_else(|| {
+                let [start, end] =
+                    [start, end].map(|index| position(&index, &length, [&Dim::ZERO, &length]));
+                (start.clone(), end - start)
+            })
         } else {
             let last = &length - 1;
             let start = position(&start, &length, [&Dim::ZERO, &last]);

@@ -214,6 +214,10 @@ impl<'a> Survey<'a> {
             &step.output
         };
         let height = height(rules, views[..last].first(), &views[last]);
+        // The trips are counted for this height.
+        if let Some(rows) = banded.layout.axes.get(ROW_AXIS) {
+            rows.length.peak_at(lengths)?;
+        }
         if !(2..=MOST_ROWS).contains(&height) || views.iter().any(|view| view.elements() == 0) {
             return None;
         }
@@ -297,10 +301,12 @@ fn rows_of(operand: &Operand, tensor_bytes: &Dim, lengths: &[i64]) -> Option<Row
         && &image * &images.length * size as i64 == *tensor_bytes
         && (reach + &operand.layout.offset + 1).is_at_most(&rows.stride);
     is_regular.then_some(())?;
+    // Rolling buffers are sized from these.
+    let most = |dim: &Dim| usize::try_from(dim.peak_at(lengths)?).ok();
     Some(Rows {
-        images: number(&images.length, lengths)? as u64,
-        height: number(&rows.length, lengths)?,
-        row_bytes: (number(&rows.stride, lengths)? * size) as u64,
+        images: most(&images.length)? as u64,
+        height: most(&rows.length)?,
+        row_bytes: (most(&rows.stride)? * size) as u64,
     })
 }
 
