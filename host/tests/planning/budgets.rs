@@ -358,6 +358,8 @@ fn a_budget_holds_where_a_size_shrinks_as_a_dimension_grows() {
         let within = |budget| Model::compile_bytes(&source, &bounded.clone().budget(budget));
         let smallest = within(Budget::Min).unwrap();
         let least = ram(&smallest);
+        let whole = Model::compile_bytes(&source, &bounded).unwrap();
+        assert!(least < ram(&whole) / 2, "{way}, {axis}");
         within(Budget::Bytes(least)).unwrap();
         within(Budget::Bytes(least - 1)).unwrap_err();
         for (n, m) in [(40, 24), (40, 1), (1, 24), (21, 7)] {

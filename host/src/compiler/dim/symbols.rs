@@ -22,12 +22,6 @@ impl Dim {
         self.bounds().limit().filter(|_| !is_open)
     }
 
-    /// Its value with the symbols at their upper `bounds`, if it is nowhere greater. The length of
-    /// `x[m:]`, for one, is greatest where `m` is least.
-    pub(crate) fn peak_at(&self, bounds: &[i64]) -> Option<i64> {
-        (self.evaluate(bounds)).filter(|&value| i128::from(value) >= self.bounds().high)
-    }
-
     /// Whether only a run can know it, even given the shapes of the inputs.
     pub(crate) fn depends_on_data(&self) -> bool {
         self.mentions(&|symbol| symbol.depends_on_data)

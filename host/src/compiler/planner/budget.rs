@@ -57,13 +57,8 @@ pub(super) fn orders(program: Program, setting: Setting<'_>) -> Vec<Program> {
 
 impl<'a> Variant<'a> {
     /// `None` if the sizes are out of range. With `is_free` it has only the loops that cost no speed.
-    pub(super) fn of(
-        program: &'a Program,
-        lengths: &'a [i64],
-        prices: Prices,
-        is_free: bool,
-    ) -> Option<Self> {
-        let survey = Survey::of(program, lengths, prices)?;
+    pub(super) fn of(program: &'a Program, prices: Prices, is_free: bool) -> Option<Self> {
+        let survey = Survey::of(program, prices)?;
         let frontier = Frontier::of(&survey, if is_free { FREE } else { f64::INFINITY });
         Some(Self { survey, frontier })
     }

@@ -242,7 +242,7 @@ impl<'a> Planner<'a> {
         self.unbounded.is_none().then_some(())?;
         let orders = self.orders.iter();
         orders
-            .map(|program| Variant::of(program, &self.lengths, self.prices, is_free))
+            .map(|program| Variant::of(program, self.prices, is_free))
             .collect()
     }
 

@@ -71,12 +71,8 @@ pub(in crate::compiler::planner) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    /// `lengths` are the symbols' upper bounds. `None` if a size is out of range.
-    pub(in crate::compiler::planner) fn of(
-        program: &'a Program,
-        lengths: &[i64],
-        prices: Prices,
-    ) -> Option<Self> {
+    /// `None` if a size is out of range.
+    pub(in crate::compiler::planner) fn of(program: &'a Program, prices: Prices) -> Option<Self> {
         let target = prices.target;
         let size = |tensor: &Tensor| {
             let bytes = reserved(&tensor.bytes, target).known()?;
@@ -124,19 +120,16 @@ impl<'a> Survey<'a> {
             alive -= survey.sum(&survey.dying[time]);
             let mut layer = None;
             for step in block.steps() {
-                // Bands are laid out for the largest shape, which these have at no one setting.
+                // Bands are laid out for the largest shape, which here may be far from any real one.
                 let mut axes = step.operands().flat_map(|operand| &operand.layout.axes);
                 if axes.any(|axis| axis.length.depends_on_data() || axis.stride.depends_on_data()) {
                     continue;
                 }
-                let views: Vec<_> = step
-                    .operands()
-                    .map(|operand| view(operand, lengths))
-                    .collect::<Option<_>>()?;
+                let views: Vec<_> = step.operands().map(view).collect::<Option<_>>()?;
                 let cost = prices.of(&step.primitive, &views);
                 survey.total_cost += cost.whole;
                 if matches!(block, Block::Loop { trips: 1, steps } if steps.len() == 1) {
-                    layer = survey.layer(step, views, cost, lengths);
+                    layer = survey.layer(step, views, cost);
                 }
             }
             let light = layer.iter().filter(|layer| layer.cost.is_light);
@@ -200,13 +193,7 @@ impl<'a> Survey<'a> {
         self.is_input[id.index()] || self.lifetimes[id.index()][1] == self.layers.len()
     }
 
-    fn layer(
-        &mut self,
-        step: &'a Step,
-        views: Vec<View>,
-        cost: Cost,
-        lengths: &[i64],
-    ) -> Option<Layer<'a>> {
+    fn layer(&mut self, step: &'a Step, views: Vec<View>, cost: Cost) -> Option<Layer<'a>> {
         let (rules, last) = (step.primitive.rules(), step.inputs.len());
         let banded = if rules.folds_rows() {
             &step.inputs[0]
@@ -214,10 +201,6 @@ impl<'a> Survey<'a> {
             &step.output
         };
         let height = height(rules, views[..last].first(), &views[last]);
-        // The trips are counted for this height.
-        if let Some(rows) = banded.layout.axes.get(ROW_AXIS) {
-            rows.length.peak_at(lengths)?;
-        }
         if !(2..=MOST_ROWS).contains(&height) || views.iter().any(|view| view.elements() == 0) {
             return None;
         }
@@ -246,7 +229,7 @@ impl<'a> Survey<'a> {
                 (own.known().is_some() && height.known().is_some())
                     || (own == height && is_one_to_one())
             };
-            let rows = rows_of(operand, bytes, lengths)
+            let rows = rows_of(operand, bytes)
                 .filter(|_| suits_all_heights(&operand.layout.axes[ROW_AXIS].length));
             let access = Access {
                 tensor,
@@ -265,11 +248,12 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn number(dim: &Dim, lengths: &[i64]) -> Option<usize> {
-    dim.evaluate(lengths)?.try_into().ok()
+/// Not its value at the symbols' upper bounds, since `x[m:]` is longest where `m` is least.
+fn greatest(dim: &Dim) -> Option<usize> {
+    dim.bounds().high.max(0).try_into().ok()
 }
 
-fn view(operand: &Operand, lengths: &[i64]) -> Option<View> {
+fn view(operand: &Operand) -> Option<View> {
     let (mut view, mut layout) = (
         View {
             dtype: operand.dtype,
@@ -281,13 +265,13 @@ fn view(operand: &Operand, lengths: &[i64]) -> Option<View> {
         layout.push_unit_axis();
     }
     for axis in &layout.axes {
-        view.dims.push(number(&axis.length, lengths)?).ok()?;
-        view.strides.push(number(&axis.stride, lengths)?).ok()?;
+        view.dims.push(greatest(&axis.length)?).ok()?;
+        view.strides.push(greatest(&axis.stride)?).ok()?;
     }
     view.extent().map(|_| view)
 }
 
-fn rows_of(operand: &Operand, tensor_bytes: &Dim, lengths: &[i64]) -> Option<Rows> {
+fn rows_of(operand: &Operand, tensor_bytes: &Dim) -> Option<Rows> {
     let [images, rows, inner @ ..] = &operand.layout.axes[..] else {
         return None;
     };
@@ -301,12 +285,10 @@ fn rows_of(operand: &Operand, tensor_bytes: &Dim, lengths: &[i64]) -> Option<Row
         && &image * &images.length * size as i64 == *tensor_bytes
         && (reach + &operand.layout.offset + 1).is_at_most(&rows.stride);
     is_regular.then_some(())?;
-    // Rolling buffers are sized from these.
-    let most = |dim: &Dim| usize::try_from(dim.peak_at(lengths)?).ok();
     Some(Rows {
-        images: most(&images.length)? as u64,
-        height: most(&rows.length)?,
-        row_bytes: (most(&rows.stride)? * size) as u64,
+        images: greatest(&images.length)? as u64,
+        height: greatest(&rows.length)?,
+        row_bytes: (greatest(&rows.stride)? * size) as u64,
     })
 }
 
