@@ -98,8 +98,8 @@ pub(crate) fn check_image(image: &Image<'_>) -> Result<bool> {
     Ok(!checked.is_empty() && (idle.is_empty() || image.all_symbols().next().is_none()))
 }
 
-/// Bands are laid out for one setting of the lengths, and a size may shrink as another grows. So each
-/// dimension is also taken at its greatest with the rest at their least, and the other way round.
+/// Bands are laid out for each size's own bound, and a size may shrink as another grows. So each
+/// dimension is also taken at its greatest with the rest short, and the other way round.
 fn check_extremes(image: &Image<'_>) -> Result<()> {
     let mut steps = image.blocks().flat_map(|block| block.steps());
     if image.symbols().next().is_none() || steps.all(|(_, step)| step.band.is_none()) {
@@ -112,16 +112,28 @@ fn check_extremes(image: &Image<'_>) -> Result<()> {
         .take(MOST_EXTREMES)
         .flat_map(|(odd, _)| [(odd, true), (odd, false)])
     {
-        let lengths = image.all_symbols().enumerate().map(|(index, symbol)| {
-            let is_high = symbol.origin == Origin::Inputs && (index == odd) == is_high;
-            symbol.high.filter(|_| is_high).unwrap_or(symbol.low) as i64
-        });
-        let mut table: Vec<_> = lengths.collect();
-        table.resize(image.table_len(), 0);
-        if tried.insert(table.clone())
-            && let Ok(plan) = image.plan_for_symbols(&mut table)
-        {
-            check_plan(&plan)?;
+        // The least length may leave nothing to do, or not suit the model.
+        for short in [0, 1, 2, 4, 8, 16, 32] {
+            let lengths = image.all_symbols().enumerate().map(|(index, symbol)| {
+                let length = match symbol.origin {
+                    Origin::Inputs if (index == odd) == is_high => symbol.high.unwrap_or(short),
+                    Origin::Inputs => short.min(symbol.high.unwrap_or(short)),
+                    _ => 0,
+                };
+                length.max(symbol.low) as i64
+            });
+            let mut table: Vec<_> = lengths.collect();
+            table.resize(image.table_len(), 0);
+            let is_new = tried.insert(table.clone());
+            let Ok(plan) = image.plan_for_symbols(&mut table) else {
+                continue;
+            };
+            if is_new {
+                check_plan(&plan)?;
+            }
+            if short > 0 {
+                break;
+            }
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use tightfit::{Budget, CompileOptions, ErrorKind, Model, OptLevel, Target, Tenso
 use tightfit_core::{Executor, Firmware, LazyTensor, Workspace};
 use tightfit_kernels::{Cpu, Mcu};
 
-use crate::run;
+use crate::{assert_close, ram, run};
 
 /// Any float made of these bytes is NaN, and would spread to the output if it were read.
 const POISON: u8 = 0xff;
@@ -180,23 +180,6 @@ fn run_poisoned(model: &Model, shape: &[usize]) -> Vec<u8> {
     y
 }
 
-fn assert_close(found: &[u8], expected: &[u8], context: &str) {
-    let [found, expected] = [found, expected].map(bytemuck::pod_collect_to_vec::<u8, f32>);
-    assert_eq!(found.len(), expected.len(), "{context}");
-    let scale = expected.iter().fold(1f32, |most, x| most.max(x.abs()));
-    assert!(
-        found
-            .iter()
-            .zip(&expected)
-            .all(|(a, b)| (a - b).abs() <= 1e-5 * scale),
-        "{context}"
-    );
-}
-
-fn ram(model: &Model) -> usize {
-    model.bill(&[], model.workers()).unwrap().ram_bytes
-}
-
 #[test]
 fn any_budget_gives_the_same_bytes_or_names_the_smallest() {
     let (mut saved, mut random) = (0, fastrand::Rng::with_seed(7));
@@ -276,111 +259,6 @@ fn regions_hold_their_sizes_and_the_same_results() {
         split += usize::from(used[1] > 0);
     }
     assert!(split > 20);
-}
-
-#[test]
-fn tokens_go_through_a_feed_forward_part_in_blocks_at_every_length() {
-    let mut model = Builder::new();
-    let x = model.input::<f32>("x", "batch, tokens, 16");
-    let (scale, up, down) = (
-        model.random(&[16]),
-        model.random(&[16, 256]),
-        model.random(&[256, 16]),
-    );
-    let normal = model.node("LayerNormalization", &[&x, &scale], &[]);
-    let wide = model.node("MatMul", &[&normal, &up], &[]);
-    let active = model.node("Erf", &[&wide], &[]);
-    let narrow = model.node("MatMul", &[&active, &down], &[]);
-    let y = model.node("Add", &[&narrow, &x], &[]);
-    model.output("y", &y);
-    let (source, options) = (
-        model.encode(),
-        CompileOptions::new()
-            .dim("batch", 1..=2)
-            .dim("tokens", 1..=300),
-    );
-    let whole = Model::compile_bytes(&source, &options).unwrap();
-    let budget = ram(&whole) - 500_000;
-    let blocked = Model::compile_bytes(&source, &options.budget(Budget::Bytes(budget))).unwrap();
-    assert!(ram(&blocked) <= budget);
-    for shape in [[1, 1, 16], [2, 37, 16], [1, 300, 16], [2, 299, 16]] {
-        assert!(
-            run(&blocked, &shape, 2) == run(&whole, &shape, 1),
-            "{shape:?}"
-        );
-    }
-    let unbounded =
-        Model::compile_bytes(&source, &CompileOptions::new().budget(Budget::Min)).unwrap_err();
-    assert!(
-        unbounded.to_string().contains("bound dimension `batch`"),
-        "{unbounded}"
-    );
-}
-
-/// A feed-forward part, after one of four ways to make `axis` shorter as `m` or `n` gets longer.
-fn shrinking(way: usize, axis: usize) -> Vec<u8> {
-    let mut model = Builder::new();
-    let declared = ["n, 6, 3, 16", "2, n, 3, 16", "2, 6, n, 16"][axis];
-    let (x, prompt) = (
-        model.input::<f32>("x", declared),
-        model.input::<f32>("prompt", "m"),
-    );
-    let [zero, end, axes] = [0, 41, axis as i64].map(|number| model.integers(&[number]));
-    let (up, down) = (model.random(&[16, 256]), model.random(&[256, 16]));
-    let shape = model.node("Shape", &[&x], &[]);
-    let length = match way {
-        0..3 => model.node("Shape", &[&prompt], &[]),
-        _ => model.node("Gather", &[&shape, &axes], &[]),
-    };
-    let left = model.node("Sub", &[&end, &length], &[]);
-    let pads = model.node("Concat", &[&left, &zero], &[("axis", Integer(0))]);
-    let rest = match way {
-        0 => model.node("Slice", &[&x, &length, &end, &axes], &[]),
-        2 => model.node("Pad", &[&x, &pads, "", &axes], &[]),
-        _ => model.node("Slice", &[&x, &zero, &left, &axes], &[]),
-    };
-    let wide = model.node("MatMul", &[&rest, &up], &[]);
-    let active = model.node("Erf", &[&wide], &[]);
-    let y = model.node("MatMul", &[&active, &down], &[]);
-    model.output("y", &y);
-    model.encode()
-}
-
-#[test]
-fn a_budget_holds_where_a_size_shrinks_as_a_dimension_grows() {
-    for (way, axis) in (0..12).map(|case| (case / 3, case % 3)) {
-        let (source, options) = (
-            shrinking(way, axis),
-            CompileOptions::new().workers(Workers::ONE),
-        );
-        let plain = Model::compile_bytes(&source, &options).unwrap();
-        let bounded = options.dim("n", 1..=40).dim("m", 1..=24);
-        let within = |budget| Model::compile_bytes(&source, &bounded.clone().budget(budget));
-        let smallest = within(Budget::Min).unwrap();
-        let least = ram(&smallest);
-        let whole = Model::compile_bytes(&source, &bounded).unwrap();
-        assert!(least < ram(&whole) / 2, "{way}, {axis}");
-        within(Budget::Bytes(least)).unwrap();
-        within(Budget::Bytes(least - 1)).unwrap_err();
-        for (n, m) in [(40, 24), (40, 1), (1, 24), (21, 7)] {
-            let mut shape = [2, 6, 3, 16];
-            shape[axis] = n;
-            let x =
-                Tensor::from_vec(&shape, onnx_builder::noise(1, shape.iter().product())).unwrap();
-            let prompt = Tensor::from_vec(&[m], vec![0f32; m]).unwrap();
-            let [found, expected] = [&smallest, &plain].map(|model| {
-                let mut session = model.session().build().unwrap();
-                let outputs = session.run(&[("x", &x), ("prompt", &prompt)]).unwrap();
-                outputs.get("y").unwrap().bytes().to_vec()
-            });
-            assert_close(&found, &expected, &format!("{way}, {shape:?}, {m}"));
-            let bill = smallest.bill(&[("n", n), ("m", m)], Workers::ONE).unwrap();
-            assert!(
-                bill.output_bytes == found.len() && bill.ram_bytes <= least,
-                "{way}, {shape:?}, {m}"
-            );
-        }
-    }
 }
 
 #[test]

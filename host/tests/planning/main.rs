@@ -4,6 +4,8 @@ mod bands;
 mod bills;
 mod budgets;
 mod damage;
+mod elastic;
+mod lengths;
 
 use tightfit::{Model, Tensor, Workers};
 
@@ -22,4 +24,21 @@ fn run(model: &Model, shape: &[usize], workers: usize) -> Vec<u8> {
         .unwrap()
         .bytes()
         .to_vec()
+}
+
+fn assert_close(found: &[u8], expected: &[u8], context: &str) {
+    let [found, expected] = [found, expected].map(bytemuck::pod_collect_to_vec::<u8, f32>);
+    assert_eq!(found.len(), expected.len(), "{context}");
+    let scale = expected.iter().fold(1f32, |most, x| most.max(x.abs()));
+    assert!(
+        found
+            .iter()
+            .zip(&expected)
+            .all(|(a, b)| (a - b).abs() <= 1e-5 * scale),
+        "{context}"
+    );
+}
+
+fn ram(model: &Model) -> usize {
+    model.bill(&[], model.workers()).unwrap().ram_bytes
 }

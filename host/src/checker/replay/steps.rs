@@ -63,7 +63,7 @@ impl<'a> Replay<'a> {
         let mut reads = Vec::new();
         for (index, input) in step.inputs.iter().enumerate() {
             let address = self.address(input, name)?;
-            if space(input.source).is_none() {
+            if space(input.source).is_none() || input.view.elements() == 0 {
                 continue;
             }
             let needed = rules.rows_needed(index, [&input.view, &output.view], rows.clone());

@@ -1,6 +1,6 @@
 //! What banding needs to know about each step and tensor, at the largest shapes.
 
-use std::{ops::Range, rc::Rc};
+use std::{collections::HashMap, ops::Range, rc::Rc};
 
 use tightfit_core::internal::{ROW_AXIS, Ring, Rules, TensorId, View, height};
 
@@ -20,6 +20,8 @@ pub(super) struct Rows {
     pub images: u64,
     pub height: usize,
     pub row_bytes: u64,
+    /// The same for those whose formulas are. Equal bounds do not make `[h, w]` a `[w, h]`.
+    form: usize,
 }
 
 /// One operand of a step that lies in the arena.
@@ -67,6 +69,8 @@ pub(in crate::compiler::planner) struct Survey<'a> {
     /// What each tensor would save as a rolling buffer that fits the cache.
     pub(super) savings: Vec<f64>,
     rows: Vec<Option<Rows>>,
+    /// A number for each count of images, height and size of a row that has been seen.
+    forms: HashMap<[Dim; 3], usize>,
     is_input: Vec<bool>,
 }
 
@@ -103,6 +107,7 @@ impl<'a> Survey<'a> {
             total_cost: 0.0,
             savings: vec![0.0; program.tensors.len()],
             rows: vec![None; program.tensors.len()],
+            forms: HashMap::new(),
             is_input: vec![false; program.tensors.len()],
         };
         for id in program.inputs.iter().filter_map(|input| input.tensor()) {
@@ -229,7 +234,7 @@ impl<'a> Survey<'a> {
                 (own.known().is_some() && height.known().is_some())
                     || (own == height && is_one_to_one())
             };
-            let rows = rows_of(operand, bytes)
+            let rows = rows_of(operand, bytes, &mut self.forms)
                 .filter(|_| suits_all_heights(&operand.layout.axes[ROW_AXIS].length));
             let access = Access {
                 tensor,
@@ -271,7 +276,11 @@ fn view(operand: &Operand) -> Option<View> {
     view.extent().map(|_| view)
 }
 
-fn rows_of(operand: &Operand, tensor_bytes: &Dim) -> Option<Rows> {
+fn rows_of(
+    operand: &Operand,
+    tensor_bytes: &Dim,
+    forms: &mut HashMap<[Dim; 3], usize>,
+) -> Option<Rows> {
     let [images, rows, inner @ ..] = &operand.layout.axes[..] else {
         return None;
     };
@@ -285,10 +294,15 @@ fn rows_of(operand: &Operand, tensor_bytes: &Dim) -> Option<Rows> {
         && &image * &images.length * size as i64 == *tensor_bytes
         && (reach + &operand.layout.offset + 1).is_at_most(&rows.stride);
     is_regular.then_some(())?;
+    let row_bytes = &rows.stride * size as i64;
+    let next = forms.len();
     Some(Rows {
         images: greatest(&images.length)? as u64,
         height: greatest(&rows.length)?,
-        row_bytes: (greatest(&rows.stride)? * size) as u64,
+        row_bytes: greatest(&row_bytes)? as u64,
+        form: *forms
+            .entry([images.length.clone(), rows.length.clone(), row_bytes])
+            .or_insert(next),
     })
 }
 
