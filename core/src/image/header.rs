@@ -62,7 +62,7 @@ pub enum Section {
     Regions = 12,
     Carried = 13,
     Device = 14,
-    Surplus = 15,
+    Room = 15,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -136,11 +136,12 @@ impl DeviceRecord {
     pub const LEAST: u64 = 0;
 }
 
-/// An output in the caller's memory that may be larger at other lengths than at the upper bounds.
+/// An input or output outside the arena for which its size at the upper bounds is no guide.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct SurplusRecord {
-    pub output: u32,
-    /// By how much, at most.
+pub struct RoomRecord {
+    /// Counted from the first input to the last output.
+    pub port: u32,
+    /// Enough at all lengths within the bounds.
     pub bytes: u64,
 }
 

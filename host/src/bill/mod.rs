@@ -4,14 +4,18 @@ mod coverage;
 mod map;
 mod text;
 mod timeline;
+mod worst_case;
 
 use tightfit_core::{
-    Image, Plan, Port, RunError, Workers,
-    internal::{Header, Origin, Primitive, Section, SurplusRecord, decode},
+    Image, Plan, RunError, Workers,
+    internal::{Header, Origin, Primitive, Section, decode},
 };
 
-pub(crate) use self::timeline::Timeline;
 pub use self::{map::ArenaMap, text::printable};
+pub(crate) use self::{
+    timeline::Timeline,
+    worst_case::{PortBytes, worst_case_table},
+};
 use crate::{
     Result, Session, Target, checker::check_plan, cuda::DeviceBill, error::error,
     options::unknown_dimension,
@@ -26,8 +30,8 @@ pub struct Bill {
     /// The inputs in the caller's memory. Those with a slot count in the arena instead, and a
     /// carried one that grows in place counts in its output.
     pub input_bytes: usize,
-    /// The outputs in the caller's memory. Unless lengths were asked for, this allows for any that
-    /// are largest below the upper bounds.
+    /// The outputs in the caller's memory. Unless lengths were asked for, this is enough at all
+    /// lengths within the bounds, and so are the inputs.
     pub output_bytes: usize,
     /// The planned arena, which holds every activation.
     pub arena_bytes: usize,
@@ -135,42 +139,39 @@ impl Bill {
         check_plan(&plan)?;
         let (lower_bound_bytes, peak) = find_peak(&plan)?;
         let steps = image.blocks().map(|block| block.steps().count()).sum();
-        let is_worst_case = lengths.is_empty();
-        let device = (image.target() == Target::Cuda).then(|| DeviceBill::of(&plan, is_worst_case));
+        let ports = match lengths {
+            [] => PortBytes::at_most(&plan),
+            _ => PortBytes::at(&plan),
+        };
+        let device = (image.target() == Target::Cuda).then(|| DeviceBill::of(&plan, &ports));
         Ok(Self {
             device: device.transpose()?,
             lower_bound_bytes,
             peak,
             steps,
             dimensions,
-            ..Self::totals(&plan, workers, is_worst_case)?
+            ..Self::totals(&plan, &ports, workers)?
         })
     }
 
     /// The figures that need no walk through the schedule.
     fn totals(
         plan: &Plan<'_>,
+        ports: &PortBytes,
         workers: Workers,
-        is_worst_case: bool,
     ) -> Result<Self, RunError<'static>> {
         let image = plan.image();
         let add = |sum: usize, bytes: usize| sum.checked_add(bytes).ok_or(RunError::TooLarge);
-        let external = |ports: &mut dyn Iterator<Item = Port<'_>>| {
-            ports
-                .filter(|port| !port.is_in_arena())
-                .try_fold(0, |sum, port| add(sum, plan.bytes(&port)?))
-        };
         let lanes = Workers::new(image.header().lanes.into());
         let scratch_bytes = plan
             .scratch_bytes(workers)?
             .checked_mul(lanes.get())
             .ok_or(RunError::TooLarge)?;
-        let (input_bytes, output_bytes) = (
-            external(&mut image.external_inputs().map(|(_, port)| port))?,
-            external(&mut image.outputs())?,
-        );
-        let mut surplus = surplus(image).filter(|_| is_worst_case);
-        let output_bytes = surplus.try_fold(output_bytes, |sum, (_, bytes)| add(sum, bytes))?;
+        let input_bytes = (image.external_inputs())
+            .try_fold(0, |sum, (input, _)| add(sum, ports.port(input)?))?;
+        let output_bytes = (image.outputs().enumerate())
+            .filter(|(_, port)| !port.is_in_arena())
+            .try_fold(0, |sum, (output, _)| add(sum, ports.output(output)?))?;
         let (arena_bytes, table_bytes) =
             (plan.arena_bytes()?, image.table_len() * size_of::<i64>());
         let regions = Header::section(image.program(), Section::Regions)?.len() / size_of::<u32>();
@@ -247,42 +248,11 @@ fn settle<'t>(
     })
 }
 
-/// The table of sizes with every symbol at its upper bound; `None` if one has none.
-pub(crate) fn worst_case_table(image: &Image<'_>) -> Option<Vec<i64>> {
-    let mut table: Vec<i64> = image
-        .all_symbols()
-        .map(|symbol| {
-            let any = (symbol.origin == Origin::Internal).then_some(symbol.low);
-            symbol.high.or(any)?.try_into().ok()
-        })
-        .collect::<Option<_>>()?;
-    table.resize(image.table_len(), 0);
-    // The bounds need not themselves be lengths that the model accepts.
-    matches!(
-        image.plan_for_symbols(&mut table),
-        Ok(_) | Err(RunError::Unsuitable { .. })
-    )
-    .then_some(table)
-}
-
-/// The outputs that can be larger than that table makes them, each with how much larger.
-pub(crate) fn surplus<'a>(image: &Image<'a>) -> impl Iterator<Item = (usize, usize)> + use<'a> {
-    let records = image.list::<SurplusRecord>(Section::Surplus).iter();
-    records.map(|it| {
-        (
-            it.output as usize,
-            it.bytes.try_into().unwrap_or(usize::MAX),
-        )
-    })
-}
-
 pub(crate) fn worst_case_ram(image: &Image<'_>) -> Option<u64> {
     let table = worst_case_table(image)?;
-    Some(
-        Bill::totals(&Plan::new(*image, &table), image.workers(), true)
-            .ok()?
-            .ram_bytes as u64,
-    )
+    let plan = Plan::new(*image, &table);
+    let bill = Bill::totals(&plan, &PortBytes::at_most(&plan), image.workers());
+    Some(bill.ok()?.ram_bytes as u64)
 }
 
 fn find_peak(plan: &Plan<'_>) -> Result<(usize, Option<Peak>)> {

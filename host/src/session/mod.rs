@@ -25,7 +25,7 @@ use self::{
 pub use self::{builder::SessionBuilder, canceller::Canceller, outputs::Outputs};
 use crate::{
     Arena, Model, Placement, Result, Tensor,
-    bill::{Timeline, surplus, worst_case_table},
+    bill::{PortBytes, Timeline, worst_case_table},
     error::{ensure, error},
     headroom,
     tensor::measure,
@@ -99,17 +99,12 @@ impl Session {
     fn new(model: Model, engine: Engine, arena: Arena, placement: Placement) -> Self {
         let image = model.image();
         let table = worst_case_table(&image);
-        let worst_case = table.as_ref().map(|table| Plan::new(image, table));
-        let state = |port| PortState::new(port, worst_case.as_ref());
-        let (mut inputs, mut outputs): (Vec<_>, Vec<_>) = (
-            image.inputs().map(state).collect(),
-            image.outputs().map(state).collect(),
-        );
-        for (index, bytes) in surplus(&image) {
-            if let Some(output) = outputs.get_mut(index) {
-                output.most_bytes = output.most_bytes.saturating_add(bytes);
-            }
-        }
+        let most = (table.as_ref()).map(|table| PortBytes::at_most(&Plan::new(image, table)));
+        let most_bytes = |port| most.as_ref().and_then(|most| most.port(port).ok());
+        let mut states = (image.inputs().chain(image.outputs()).enumerate())
+            .map(|(index, port)| PortState::new(port, most_bytes(index).unwrap_or(0)));
+        let mut inputs: Vec<_> = states.by_ref().take(image.inputs().count()).collect();
+        let mut outputs: Vec<_> = states.collect();
         carried::link(&image, &mut inputs, &mut outputs);
         Self {
             engine,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tightfit_core::{
-    DType, Plan, Port, Quantisation,
+    DType, Port, Quantisation,
     internal::{Axes, CarryRecord},
 };
 
@@ -53,14 +53,14 @@ pub(super) struct PortState {
 }
 
 impl PortState {
-    pub(super) fn new(port: Port<'_>, worst_case: Option<&Plan<'_>>) -> Self {
+    pub(super) fn new(port: Port<'_>, most_bytes: usize) -> Self {
         Self {
             name: port.name().to_owned(),
             dtype: port.dtype(),
             shape: Axes::new(),
             contents: Contents::Nothing,
             storage: AlignedBytes::default(),
-            most_bytes: worst_case.map_or(0, |plan| plan.bytes(&port).unwrap_or(0)),
+            most_bytes,
             carry: None,
             is_fresh: false,
             displaced: None,

@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use onnx_builder::Builder;
+use onnx_builder::{Attribute::Integer, Builder};
 use tightfit::{Budget, ErrorKind, Model, Tensor, internal::Banding};
 
 use crate::{
+    elastic::{Elastic, answer},
     networks::{convolutions, perceptron, transformer, unet},
     support::{
         Gpu, MIB, assert_close, assert_fails, compile, cuda, device_bill, on_cpu, random, run_both,
@@ -201,4 +202,91 @@ fn an_output_may_be_largest_below_the_upper_bounds() {
         }
         assert!(device_bill(&model).session_bytes > 2 * 199 * 4096 * 4);
     }
+}
+
+#[test]
+fn an_output_may_have_no_size_at_the_upper_bounds() {
+    let mut network = Builder::new();
+    let (x, prompt) = (
+        network.input::<f32>("x", "n"),
+        network.input::<f32>("prompt", "m"),
+    );
+    let (length, zero) = (
+        network.node("Shape", &[&prompt], &[]),
+        network.integers(&[0]),
+    );
+    let crop = network.node("Sub", &[&zero, &length], &[]);
+    let pads = network.node("Concat", &[&crop, &zero], &[("axis", Integer(0))]);
+    let y = network.node("Pad", &[&x, &pads], &[]);
+    network.output("y", &y);
+    let options = cuda().dim("n", 1..=10).dim("m", 1..=20);
+    let (gpu, model) = (Gpu::new(), compile(&network, &options.budget(Budget::Min)));
+    let (x, prompt) = (random(1, &[10]), random(2, &[1]));
+    let inputs = [("x", &x), ("prompt", &prompt)];
+    run_both(&mut gpu.session(&model), &mut on_cpu(&network), &inputs);
+}
+
+/// A cache that gains `x[m:]` in each run, and cannot grow in place if it is negated.
+fn growing(is_negated: bool) -> Builder {
+    let mut network = Builder::new();
+    let past = network.input::<f32>("past", "held, 8192");
+    let (x, prompt) = (
+        network.input::<f32>("x", "16, 8192"),
+        network.input::<f32>("prompt", "m"),
+    );
+    let (start, end) = (
+        network.node("Shape", &[&prompt], &[]),
+        network.integers(&[16]),
+    );
+    let rest = network.node("Slice", &[&x, &start, &end], &[]);
+    let mut present = network.node("Concat", &[&past, &rest], &[("axis", Integer(0))]);
+    if is_negated {
+        present = network.node("Neg", &[&present], &[]);
+    }
+    network.output("present", &present);
+    network
+}
+
+#[test]
+fn a_carried_value_has_room_from_the_start_for_every_length() {
+    // The last run leaves its result in each of the two places in turn.
+    for (is_negated, runs) in [(false, 4), (true, 4), (true, 5)] {
+        let (gpu, network) = (Gpu::new(), growing(is_negated));
+        let options = cuda().dim("held", 0..=15 * (runs - 1)).dim("m", 1..=15);
+        let options = options.carry("present", "past").budget(Budget::Min);
+        let (mut session, mut cpu) = (gpu.session(&compile(&network, &options)), on_cpu(&network));
+        let (mut past, prompt) = (random(0, &[0, 8192]), random(0, &[1]));
+        for run in 0..runs {
+            let x = random(run as u64, &[16, 8192]);
+            let inputs = [("x", &x), ("prompt", &prompt), ("past", &past)];
+            let found = session.run(&inputs[..2]).unwrap().copy("present").unwrap();
+            past = cpu.run(&inputs).unwrap().copy("present").unwrap();
+            assert_close(&found, &past);
+        }
+    }
+}
+
+/// Runs in the least budget at some lengths, and gives how many had results.
+fn try_elastic(seed: u64) -> usize {
+    let (gpu, mut network) = (Gpu::seeded(seed), Elastic::new(seed));
+    let (source, bounded) = (network.model.encode(), network.bounded(cuda()));
+    if Model::compile_bytes(&source, &bounded).is_err() {
+        return 0;
+    }
+    let model = compile(&network.model, &bounded.budget(Budget::Min));
+    let (mut session, mut oracle) = (gpu.session(&model), on_cpu(&network.model));
+    let runs = (0..3).filter_map(|_| {
+        let lengths = network.lengths();
+        let [x, prompt] = network.inputs(&lengths);
+        let inputs = [("x", &x), ("prompt", &prompt)];
+        let expected = answer(&mut oracle, &inputs)?;
+        assert_close(&session.run(&inputs).unwrap().copy("y").unwrap(), &expected);
+        Some(())
+    });
+    runs.count()
+}
+
+#[test]
+fn the_least_budget_suits_all_lengths_within_the_bounds() {
+    assert!((0..8).map(try_elastic).sum::<usize>() > 12);
 }

@@ -6,6 +6,8 @@ mod arena;
 mod bindings;
 mod budgets;
 mod cli;
+#[path = "../planning/elastic.rs"]
+mod elastic;
 mod fallback;
 mod interruptions;
 mod kernels;

@@ -18,7 +18,7 @@ impl Planner<'_> {
         if let Some(name) = self.unbounded {
             return Err(error!(
                 Options,
-                "a budget covers the largest shapes; bound dimension `{name}`, as in --dim {name}=1..512"
+                "a budget holds at all lengths; bound dimension `{name}`, as in --dim {name}=1..512"
             ));
         }
         if self.options.target == Target::Cuda {

@@ -11,16 +11,18 @@ mod lanes;
 mod needs;
 mod offsets;
 mod order;
+mod ports;
 mod scratch;
 mod slots;
 mod stagger;
 
-use tightfit_core::{Scratch, Target, internal::SurplusRecord};
+use tightfit_core::{Scratch, Target, internal::RoomRecord};
 
 pub use self::bands::Banding;
 use self::{
     bands::Prices,
     budget::{Outcome, Search, Variant},
+    ports::Room,
     slots::{Setting, arrange},
 };
 pub(super) use self::{device::record as device_record, slots::Arranged, stagger::crowding};
@@ -41,7 +43,7 @@ pub(super) struct Placed {
     pub window_bytes: usize,
     /// The entries of the table of sizes that a budget was charged for.
     pub table_len: usize,
-    pub surplus: Vec<SurplusRecord>,
+    pub room: Vec<RoomRecord>,
 }
 
 /// A budget that can be met.
@@ -65,7 +67,7 @@ pub(super) struct Planner<'a> {
     window_bytes: usize,
     least_window: usize,
     table_len: usize,
-    surplus: Vec<SurplusRecord>,
+    room: Vec<RoomRecord>,
     /// The RAM beside the arena, the scratch and the window.
     other_bytes: u64,
     /// Those that share a GPU's budget.
@@ -112,32 +114,15 @@ impl<'a> Planner<'a> {
             .iter()
             .map(|symbol| symbol.high.unwrap_or(TYPICAL_LENGTH))
             .collect();
-        let is_in_output = |input: usize| {
-            let mut carried = program.carried.iter();
-            carried.any(|carry| carry.input as usize == input && carry.growing_axis.is_some())
+        let room = match unbounded {
+            None if !options.io_in_arena => Room::of(graph, &program, &lengths),
+            _ => Room::default(),
         };
-        let inputs = graph.inputs.iter().enumerate();
-        let outputs = graph.outputs.iter().zip(&program.outputs);
-        let ports = inputs
-            .filter_map(|(index, port)| (!is_in_output(index)).then_some(port))
-            .chain(outputs.filter_map(|(port, buffer)| buffer.tensor().is_none().then_some(port)))
-            .filter(|_| !options.io_in_arena);
-        let sizes = ports.map(|port| {
-            graph[port.value]
-                .bytes()
-                .evaluate(&lengths)
-                .map_or(u64::MAX, |bytes| bytes as u64)
-        });
-        let surplus = match unbounded {
-            None if !options.io_in_arena => surplus(graph, &program, &lengths),
-            _ => Vec::new(),
-        };
-        let sizes = sizes.chain(surplus.iter().map(|record| record.bytes));
         let table_len = match options.has_limit() && !lengths.is_empty() {
             true => table_bound(graph, &program)?,
             false => 0,
         };
-        let other_bytes = sizes.fold((table_len * size_of::<i64>()) as u64, u64::saturating_add);
+        let other_bytes = (room.bytes).saturating_add((table_len * size_of::<i64>()) as u64);
         let orders = match options.opt_level == OptLevel::All || options.has_limit() {
             true => budget::orders(
                 program,
@@ -154,7 +139,7 @@ impl<'a> Planner<'a> {
         Ok(Self {
             least_window,
             table_len,
-            surplus,
+            room: room.records,
             options,
             orders,
             lengths,
@@ -289,24 +274,9 @@ impl<'a> Planner<'a> {
             scratch,
             window_bytes: self.window_bytes,
             table_len: self.table_len,
-            surplus: self.surplus.clone(),
+            room: self.room.clone(),
         }
     }
-}
-
-/// The outputs outside the arena that are not surely largest with the symbols at their upper `bounds`.
-fn surplus(graph: &Graph, program: &Program, bounds: &[i64]) -> Vec<SurplusRecord> {
-    let outputs = (0..).zip(graph.outputs.iter().zip(&program.outputs));
-    let external = outputs.filter(|(_, (_, buffer))| buffer.tensor().is_none());
-    let records = external.filter_map(|(output, (port, _))| {
-        let size = graph[port.value].bytes();
-        let bytes = size
-            .worst_case()?
-            .checked_sub(size.evaluate(bounds)?.max(0))?;
-        let bytes = u64::try_from(bytes).ok().filter(|&bytes| bytes > 0)?;
-        Some(SurplusRecord { output, bytes })
-    });
-    records.collect()
 }
 
 /// Aligned, and for the worst case if there is one.

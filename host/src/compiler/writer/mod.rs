@@ -84,7 +84,7 @@ impl Planned {
         let mut sections = vec![
             (Section::Firmware, record_list(firmware)),
             (Section::Device, record_list(device_record(options))),
-            (Section::Surplus, record_list(&placed.surplus)),
+            (Section::Room, record_list(&placed.room)),
             (Section::Regions, self.regions()?),
             (Section::States, writer.states()?),
             (Section::Carried, record_list(&program.carried)),

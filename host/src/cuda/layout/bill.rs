@@ -2,10 +2,8 @@
 
 use tightfit_core::Plan;
 
-use super::{
-    Action, GRANULE, Layout, Route, Side, aligned, most_own_bytes, own_bytes, rounded, sum,
-};
-use crate::Result;
+use super::{Action, GRANULE, Layout, Route, Side, aligned, own_bytes, rounded, sum};
+use crate::{Result, bill::PortBytes};
 
 /// The memory that a GPU needs for one session, with inputs and outputs in the host's memory.
 ///
@@ -49,7 +47,7 @@ impl DeviceBill {
         sum([self.resident_bytes, self.session_bytes].map(|bytes| rounded(bytes, GRANULE)))
     }
 
-    pub(crate) fn of(plan: &Plan<'_>, is_worst_case: bool) -> Result<Self> {
+    pub(crate) fn of(plan: &Plan<'_>, ports: &PortBytes) -> Result<Self> {
         let (layout, mut route) = (Layout::of(plan.image())?, Route::default());
         let residence = &layout.residence;
         let (image, inputs) = (plan.image(), plan.image().inputs().count());
@@ -62,10 +60,8 @@ impl DeviceBill {
         })?;
         let scratch_bytes = aligned(layout.scratch_bytes(&route));
         let window_bytes = sum([residence.window_bytes; 2]);
-        let own = match is_worst_case && layout.largest.is_some() {
-            true => most_own_bytes(plan, scratch_bytes)?,
-            false => own_bytes(plan, &layout.largest_or(plan), scratch_bytes)?,
-        };
+        let most = layout.largest.as_ref().map_or(ports, |it| &it.ports);
+        let own = own_bytes(plan, ports, most, scratch_bytes)?;
         let mut bill = Self {
             total_bytes: sum([residence.bytes, own, window_bytes]),
             resident_bytes: residence.bytes,

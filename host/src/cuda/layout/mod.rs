@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     Result,
-    bill::{surplus, worst_case_table},
+    bill::{PortBytes, worst_case_table},
     error::error,
 };
 
@@ -53,9 +53,9 @@ pub(super) struct Layout {
     pub largest: Option<Largest>,
 }
 
-/// A session's needs at the upper bounds.
+/// What a session needs at any lengths within the bounds.
 pub(super) struct Largest {
-    pub table: Vec<i64>,
+    pub ports: PortBytes,
     pub scratch_bytes: usize,
     /// All of its own memory.
     pub bytes: usize,
@@ -78,21 +78,25 @@ impl Layout {
         let mut residence = Residence::unlimited(image);
         if let Some(table) = worst_case_table(image) {
             let plan = Plan::new(*image, &table);
+            let ports = PortBytes::at_most(&plan);
+            let own = |scratch| own_bytes(&plan, &ports, &ports, scratch);
             let mut scratch_bytes = most_scratch(&plan).min(scratch_limit);
             if let Some(budget) = record.budget {
                 let limit = Some(narrow(budget)).filter(|_| budget != DeviceRecord::LEAST);
-                let beside =
-                    |scratch| residence.within(limit, &plan, most_own_bytes(&plan, scratch)?);
+                let beside = |scratch| residence.within(limit, &plan, own(scratch)?);
                 // Scratch only buys speed, so it is never why a model does not fit.
                 residence = beside(scratch_bytes).or_else(|_| {
                     scratch_bytes = 0;
                     beside(0)
                 })?;
             }
-            let own = most_own_bytes(&plan, scratch_bytes)?;
-            let bytes = sum([own, residence.window_bytes, residence.window_bytes]);
+            let bytes = sum([
+                own(scratch_bytes)?,
+                residence.window_bytes,
+                residence.window_bytes,
+            ]);
             largest = Some(Largest {
-                table,
+                ports,
                 scratch_bytes,
                 bytes,
             });
@@ -103,12 +107,6 @@ impl Layout {
             scratch_limit,
             largest,
         })
-    }
-
-    /// The plan that sizes what lasts from run to run.
-    pub(super) fn largest_or<'p>(&'p self, plan: &Plan<'p>) -> Plan<'p> {
-        let largest = self.largest.as_ref();
-        largest.map_or(*plan, |largest| Plan::new(*plan.image(), &largest.table))
     }
 
     pub(super) fn may_have_scratch(&self) -> bool {
@@ -132,38 +130,31 @@ pub(crate) fn check(image: &Image<'_>) -> Result<()> {
 pub(crate) fn least_budget(image: &Image<'_>) -> Result<usize> {
     let table = worst_case_table(image).ok_or(RunError::TooLarge)?;
     let plan = Plan::new(*image, &table);
-    let own = most_own_bytes(&plan, 0)?;
+    let ports = PortBytes::at_most(&plan);
+    let own = own_bytes(&plan, &ports, &ports, 0)?;
     Ok(Residence::unlimited(image)
         .within(None, &plan, own)?
         .total(own))
 }
 
 /// A session's memory but for its windows, with its inputs and outputs in the host's memory. What
-/// is carried has room for its size in the `largest` plan from the start.
-fn own_bytes(plan: &Plan<'_>, largest: &Plan<'_>, scratch_bytes: usize) -> Result<usize> {
+/// is carried has the `most` room from the start.
+fn own_bytes(
+    plan: &Plan<'_>,
+    ports: &PortBytes,
+    most: &PortBytes,
+    scratch_bytes: usize,
+) -> Result<usize> {
     let (image, carried) = (plan.image(), plan.image().carried());
+    let sizes = |is_carried| if is_carried { most } else { ports };
     let mut parts = vec![launch::FAULT_BYTES, scratch_bytes, plan.arena_bytes()?];
-    let inputs = image
-        .external_inputs()
-        .map(|(index, port)| (port, carried.clone().any(|it| it.input as usize == index)));
-    let outputs = image
-        .outputs()
-        .enumerate()
-        .map(|(index, port)| (port, carried.clone().any(|it| it.output as usize == index)));
-    for (port, is_carried) in inputs.chain(outputs) {
-        parts.push(if is_carried { largest } else { plan }.bytes(&port)?);
+    for (input, _) in image.external_inputs() {
+        parts.push(sizes(carried.clone().any(|it| it.input as usize == input)).port(input)?);
+    }
+    for output in 0..image.outputs().count() {
+        parts.push(sizes(carried.clone().any(|it| it.output as usize == output)).output(output)?);
     }
     Ok(sum(parts.into_iter().map(aligned)))
-}
-
-/// Likewise at any lengths, from the plan at the upper bounds.
-fn most_own_bytes(largest: &Plan<'_>, scratch_bytes: usize) -> Result<usize> {
-    let surplus = surplus(largest.image()).map(|(_, bytes)| aligned(bytes));
-    Ok(sum(surplus.chain([own_bytes(
-        largest,
-        largest,
-        scratch_bytes,
-    )?])))
 }
 
 /// The bounds need not be lengths that the model accepts, and every step also runs with less.

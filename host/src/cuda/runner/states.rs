@@ -12,8 +12,8 @@ impl Runner {
         let image = plan.image();
         let described = image.inputs().chain(image.outputs()).nth(port);
         let described = described.expect("opening an image checks what it carries");
-        let largest = self.layout.largest_or(plan).bytes(&described)?;
-        let bytes = plan.bytes(&described)?.max(largest).max(kept);
+        let most = (self.layout.largest.as_ref()).map_or(Ok(0), |it| it.ports.port(port))?;
+        let bytes = plan.bytes(&described)?.max(most).max(kept);
         self.supply.reserve(&mut self.kept[port], bytes, kept)?;
         self.bound[port] = Some(self.kept[port].address());
         Ok(())

@@ -7,7 +7,7 @@ function whyNoOffers() {
     case "image":
       return ["An image is planned already, so it has no other budgets. Draw its source model to see them."];
     case "unbounded":
-      return ["A budget covers the largest shapes, and ", named(offers.dimension), " has no bound. Give one with ", code("--dim"), "."];
+      return ["A budget holds at all lengths, and ", named(offers.dimension), " has no bound. Give one with ", code("--dim"), "."];
     case "unplanned":
       return ["A budget needs planned offsets. Leave out ", code("--no-plan"), " and ", code("--no-arena"), " to see them."];
     case "gpu":
