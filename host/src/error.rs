@@ -93,6 +93,9 @@ impl Error {
             io::ErrorKind::NotFound => "; check the path",
             io::ErrorKind::PermissionDenied => "; check its permissions",
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free some space",
+            io::ErrorKind::FileTooLarge => {
+                "; raise the limit on a file's size, or use another file system"
+            }
             _ => "",
         };
         let kind = match cause.kind() {

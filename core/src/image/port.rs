@@ -39,7 +39,7 @@ pub enum Dimension<'a> {
     Fixed(usize),
     /// The length of a symbol.
     Symbol(Symbol<'a>),
-    /// Worked out from the symbols.
+    /// Worked out from the symbols, or else fixed at 2³¹ or more.
     Computed,
 }
 

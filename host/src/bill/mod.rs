@@ -236,6 +236,9 @@ fn settle<'t>(
     *table = lengths.collect();
     table.resize(image.table_len(), 0);
     image.plan_for_symbols(table).map_err(|cause| {
+        if matches!(cause, RunError::OutOfBounds { .. }) {
+            return error!(Input, "{cause}");
+        }
         let used: Vec<_> = dimensions
             .iter()
             .map(|used| format!("{}={}", used.name, used.length))

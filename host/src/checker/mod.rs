@@ -98,6 +98,20 @@ pub(crate) fn check_image(image: &Image<'_>) -> Result<bool> {
     Ok(!checked.is_empty() && (idle.is_empty() || image.all_symbols().next().is_none()))
 }
 
+/// Refuses an image of fixed shapes that every run would find to be over a limit.
+pub(crate) fn refuse_hopeless(image: &Image<'_>) -> Result<()> {
+    let mut table = vec![0; image.table_len()];
+    let is_fixed = image.all_symbols().next().is_none() && !image.is_dynamic();
+    let Some(plan) = image.plan_for_symbols(&mut table).ok().filter(|_| is_fixed) else {
+        return Ok(());
+    };
+    let mut steps = image.blocks().flat_map(|block| block.steps());
+    steps.try_for_each(|(_, record)| match plan.step(&record) {
+        Err(refusal @ RunError::OverLimit { .. }) => Err(refusal.into()),
+        _ => Ok(()),
+    })
+}
+
 /// Bands are laid out for each size's own bound, and a size may shrink as another grows. So each
 /// dimension is also taken at its greatest with the rest short, and the other way round.
 fn check_extremes(image: &Image<'_>) -> Result<()> {

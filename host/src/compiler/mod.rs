@@ -160,7 +160,10 @@ impl writer::Planned {
         }
         match checker::check_image(&image).map_err(blame)? {
             true => Ok(program),
-            false => self.write(store, weight_file, true),
+            false => {
+                checker::refuse_hopeless(&image)?;
+                self.write(store, weight_file, true)
+            }
         }
     }
 }

@@ -148,11 +148,9 @@ fn relative_path(image: &Path, weights: &Path) -> Result<String> {
 pub(super) fn find(record: WeightFileRecord<'_>, path: &Path) -> Result<PathBuf> {
     let beside = path.parent().unwrap_or(Path::new("")).join(record.path);
     let beside_target = folder_of(path)?.join(record.path);
-    Ok(if !beside.exists() && beside_target.exists() {
-        beside_target
-    } else {
-        beside
-    })
+    // If it is in neither place, it belongs where it was written.
+    let is_at_target = !beside.exists() && (path.is_symlink() || beside_target.exists());
+    Ok(if is_at_target { beside_target } else { beside })
 }
 
 /// The weights that the image at `path` refers to, and their file.

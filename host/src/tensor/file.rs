@@ -99,7 +99,7 @@ fn read_npy(file: &[u8]) -> Result<Tensor<'static>> {
     let (header, rest) = npy_header::read(file).ok_or_else(|| {
         error!(
             Invalid,
-            "its .npy header is damaged or cut off; save it again"
+            "its .npy header is damaged or cut off, or of a version after 3; save it again"
         )
     })?;
     let (code, shape) = (header.code.unwrap_or("records"), header.shape);

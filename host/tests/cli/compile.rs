@@ -56,6 +56,32 @@ fn a_dimension_need_belong_to_only_one_of_several_models() {
 }
 
 #[test]
+fn an_image_over_a_budget_does_not_fit() {
+    let folder = Folder::new();
+    folder.run("compile digits/model.onnx -o digits/model.fit --dim batch=1..64");
+    let needed = folder.plan("digits/model.fit")["ram_bytes"]
+        .as_u64()
+        .unwrap();
+    for command in ["run --inputs digits/test_data_set_0", "plan", "bench -r 1"] {
+        let within = |budget: u64| format!("{command} digits/model.fit --budget {budget}");
+        folder.run(&within(needed));
+        folder.refuses(&within(needed - 1), 4, &format!("needs {needed} bytes"));
+    }
+    folder.refuses("plan digits/model.fit --budget min", 2, "cannot honour");
+}
+
+#[test]
+fn no_image_is_written_that_every_run_would_refuse() {
+    let folder = Folder::new();
+    for command in ["plan", "compile -o huge.fit"] {
+        let arguments = format!("{command} digits/model.onnx --dim batch=5000000 --opt-level 0");
+        folder.refuses(&arguments, 3, "use smaller shapes");
+    }
+    folder.run("compile digits/model.onnx -o wide.fit --dim batch=1..5000000");
+    folder.run("plan wide.fit --dim batch=1");
+}
+
+#[test]
 fn an_image_refuses_flags_that_it_cannot_honour() {
     let folder = Folder::new();
     folder.run("compile digits/model.onnx -o digits/model.fit");

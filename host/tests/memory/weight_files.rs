@@ -123,6 +123,14 @@ fn a_wrong_cut_off_or_missing_weight_file_is_detected() {
         ErrorKind::Io,
         "is missing; the image has no weights of its own, so put the file",
     );
+    #[cfg(unix)]
+    {
+        let elsewhere = tempfile::tempdir().unwrap();
+        let link = elsewhere.path().join("link.fit");
+        std::os::unix::fs::symlink(&image, &link).unwrap();
+        let real = fs::canonicalize(image.parent().unwrap()).unwrap();
+        assert_fails(Model::open(&link), ErrorKind::Io, real.to_str().unwrap());
+    }
 }
 
 #[test]

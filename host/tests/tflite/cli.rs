@@ -63,9 +63,9 @@ fn a_budget_is_kept_or_refused() {
     assert_eq!(status(&model, &[m4, "--regions=8,64K"]), Some(4));
     assert_eq!(status(&model, &[m4, "--budget=4K", "-x4"]), Some(2));
     assert_eq!(status(&image, &["--budget=1M"]), Some(0));
+    assert_eq!(status(&image, &["--budget=100"]), Some(4));
     for flags in [
-        &["--budget=100"][..],
-        &["--budget=min"],
+        &["--budget=min"][..],
         &["--budget=1M", "--no-plan"],
         &["--budget=1M", "--parallel", "-y8"],
     ] {

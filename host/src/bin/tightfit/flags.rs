@@ -4,7 +4,8 @@ use std::{collections::HashSet, ops::RangeInclusive, path::Path};
 
 use clap::Args;
 use tightfit::{
-    Budget, CompileOptions, Model, OptLevel, Placement, Result, SessionBuilder, Target, Workers,
+    Budget, CompileOptions, Error, ErrorKind, Model, OptLevel, Placement, Result, SessionBuilder,
+    Target, Workers,
     cuda::DeviceBill,
     internal::{cores, is_image},
 };
@@ -219,11 +220,13 @@ impl ModelFlags {
             )));
         }
         let has_slots = model.image().has_fixed_slots();
+        let needed = self.budget.and_then(|_| self.sure_bytes(&model));
         let refused = [
             ("--weight-window", self.weight_window.is_some()),
             (
                 "--budget",
-                self.budget.is_some_and(|budget| !self.fits(&model, budget)),
+                self.budget
+                    .is_some_and(|budget| budget == Budget::Min || needed.is_none()),
             ),
             ("--regions", !self.regions.is_empty()),
             ("--dim", !self.dims.is_empty()),
@@ -238,28 +241,33 @@ impl ModelFlags {
             ("--no-arena", self.no_arena && has_slots),
             ("--no-plan", self.no_plan && has_slots),
         ];
-        match refused.iter().find(|(_, given)| *given) {
-            Some((flag, _)) => Err(usage(format_args!(
+        if let Some((flag, _)) = refused.iter().find(|(_, given)| *given) {
+            return Err(usage(format_args!(
                 "{} is compiled already and cannot honour {flag}; compile its source model with that flag",
                 path.display()
-            ))),
-            None => Ok(model),
+            )));
+        }
+        match (needed, self.budget) {
+            (Some(needed), Some(Budget::Bytes(budget))) if needed > budget => Err(Error::new(
+                ErrorKind::Budget,
+                format_args!(
+                    "{} needs {needed} bytes and the budget is {budget}; compile its source model with that budget",
+                    path.display()
+                ),
+            )),
+            _ => Ok(model),
         }
     }
 
-    /// Whether an image, run with these flags, is known to keep to a budget.
-    fn fits(&self, model: &Model, budget: Budget) -> bool {
-        let (Budget::Bytes(limit), Ok(bill)) = (
-            budget,
-            model.bill(&[], self.threads.unwrap_or(model.workers())),
-        ) else {
-            return false;
-        };
-        let on_device = bill.device.as_ref().map(DeviceBill::rounded_bytes);
-        on_device.unwrap_or(bill.ram_bytes) <= limit
-            && bill.dimensions.iter().all(|used| !used.is_assumed)
+    /// What a budget must cover for an image to run with these flags, if that can be known.
+    fn sure_bytes(&self, model: &Model) -> Option<usize> {
+        let workers = self.threads.unwrap_or(model.workers());
+        let bill = model.bill(&[], workers).ok()?;
+        let is_sure = bill.dimensions.iter().all(|used| !used.is_assumed)
             && self.lanes.is_none_or(|lanes| lanes <= bill.lanes)
-            && self.placement().unwrap_or(model.placement()) == Placement::Planned
+            && self.placement().unwrap_or(model.placement()) == Placement::Planned;
+        let on_device = bill.device.as_ref().map(DeviceBill::rounded_bytes);
+        is_sure.then(|| on_device.unwrap_or(bill.ram_bytes))
     }
 
     pub fn session(&self, model: &Model) -> SessionBuilder {

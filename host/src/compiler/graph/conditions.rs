@@ -28,7 +28,7 @@ impl Graph {
         ensure!(
             rank <= MAX_RANK,
             Unsupported,
-            "it needs {rank} axes, and the limit is {MAX_RANK}"
+            "it needs {rank} axes, and the limit is {MAX_RANK}; merge some in the model"
         );
         let filled = shape.iter().filter(|dim| !dim.is(0));
         let bytes = filled.product::<Dim>() * dtype.size() as i64;

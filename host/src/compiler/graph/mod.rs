@@ -229,7 +229,7 @@ impl Graph {
         ensure!(
             needed.length() == Some(length),
             Invalid,
-            "a tensor of {dtype} {shape} needs {needed} bytes and has {length}"
+            "a tensor of {dtype} {shape} needs {needed} bytes and has {length}; export the model again"
         );
         Ok(value)
     }

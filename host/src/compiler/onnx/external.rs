@@ -58,7 +58,7 @@ impl ExternalData {
         })?;
         let number = |key: &str| {
             let parsed = entry(tensor, key).map(str::parse::<usize>).transpose();
-            parsed.map_err(|_| error!(Invalid, "the {key} of its external data is not a number"))
+            parsed.map_err(|_| error!(Invalid, "the {key} of its external data is not a number of bytes; export the model again"))
         };
         let length = |&dim: &i64| usize::try_from(dim).unwrap_or(usize::MAX);
         let dims: Vec<_> = tensor.dims.iter().map(length).collect();

@@ -37,7 +37,7 @@ fn needed_in_order<'a>(model: &'a proto::Graph, outer: &[&'a str]) -> Result<Vec
             ensure!(
                 makers.insert(name, Some(index)).is_none(),
                 Invalid,
-                "`{name}` is defined twice"
+                "`{name}` is defined twice; give each result a name of its own"
             );
         }
     }
@@ -72,7 +72,12 @@ fn needed_in_order<'a>(model: &'a proto::Graph, outer: &[&'a str]) -> Result<Vec
                         .map(|input| (input, false)),
                 );
             }
-            (State::Open, false) => return Err(error!(Invalid, "`{name}` depends on itself")),
+            (State::Open, false) => {
+                return Err(error!(
+                    Invalid,
+                    "`{name}` depends on itself; export the model again"
+                ));
+            }
             (State::Open, true) => {
                 states[index] = State::Done;
                 order.push(node);

@@ -79,7 +79,7 @@ pub(super) fn check_ranks(program: &Program, target: Target) -> Result<()> {
         ensure!(
             rank <= FIRMWARE_RANK,
             Unsupported,
-            "`{}` works on {rank} axes, and the limit on {target} is {FIRMWARE_RANK}",
+            "`{}` works on {rank} axes, and the limit on {target} is {FIRMWARE_RANK}; merge some in the model",
             step.name
         );
     }

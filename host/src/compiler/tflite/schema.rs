@@ -199,7 +199,7 @@ fn shape(lengths: Vector<'_, i32>) -> Result<Vec<usize>> {
     ensure!(
         rank <= MAX_RANK,
         Unsupported,
-        "a tensor has {rank} axes, and the limit is {MAX_RANK}"
+        "a tensor has {rank} axes, and the limit is {MAX_RANK}; merge some in the model"
     );
     let shape: Result<Vec<usize>, _> = lengths.iter().map(usize::try_from).collect();
     let shape = shape.map_err(|_| {
