@@ -86,7 +86,7 @@ impl Elastic {
 
     fn layer(&mut self, x: &str) -> String {
         let axis = [0, 1, 1, 1, 2, 2][self.random.usize(..6)];
-        match self.random.usize(..16) {
+        match self.random.usize(..17) {
             0 => self.model.node("Erf", &[x], &[]),
             1 => self.project(x, WIDE + 8),
             2 | 3 => self.window(x),
@@ -119,6 +119,7 @@ impl Elastic {
                 let branch = self.project(&wide, channels);
                 self.model.node("Add", &[x, &branch], &[])
             }
+            15 => self.crop(x),
             _ => {
                 let mut scales = [1f32; 4];
                 scales[axis.max(1) as usize] = [0.5, 2.0][self.random.usize(..2)];
@@ -197,6 +198,16 @@ impl Elastic {
         self.random.shuffle(&mut amounts);
         let (pads, axes) = (self.list(&amounts), self.model.integers(&[axis]));
         self.model.node("Pad", &[x, &pads, "", &axes], &[])
+    }
+
+    /// Keeps the height, and takes its rows from a region that may overhang the image.
+    fn crop(&mut self, x: &str) -> String {
+        let [start, end] = [-1.0, 1.0].map(|way| 0.5 + way * (0.5 + 0.2 * self.random.f32()));
+        let region = [0.0, start, 0.0, 0.0, 1.0, end, 1.0, 1.0];
+        let region = self.model.constant(&[8], &region);
+        let sizes = self.model.node("Shape", &[x], &[]);
+        let mode = ("coordinate_transformation_mode", Text("tf_crop_and_resize"));
+        (self.model).node("Resize", &[x, &region, "", &sizes], &[mode])
     }
 
     /// Shuffles or merges the lengths, and moves no element.

@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, ops::Range, rc::Rc};
 
-use tightfit_core::internal::{ROW_AXIS, Ring, Rules, TensorId, View, height};
+use tightfit_core::internal::{
+    Alignment, Primitive, ROW_AXIS, Resize, Ring, Rules, TensorId, View, height,
+};
 
 use super::cost::{Cost, Prices};
 use crate::compiler::{
@@ -226,10 +228,11 @@ impl<'a> Survey<'a> {
             let suits_all_heights = |own: &Dim| {
                 let height = &banded.layout.axes[ROW_AXIS].length;
                 let is_one_to_one = || {
+                    let reads_own =
+                        |&row: &usize| layer.needs(position, row..row + 1) == (row..row + 1);
                     position == last
-                        || [0, layer.height - 1]
-                            .iter()
-                            .all(|&row| layer.needs(position, row..row + 1) == (row..row + 1))
+                        || (!stretches_rows(&step.primitive)
+                            && [0, layer.height - 1].iter().all(reads_own))
                 };
                 (own.known().is_some() && height.known().is_some())
                     || (own == height && is_one_to_one())
@@ -251,6 +254,17 @@ impl<'a> Survey<'a> {
         }
         Some(layer)
     }
+}
+
+/// Whether the rows between the first and the last may move by amounts that depend on the height.
+fn stretches_rows(primitive: &Primitive) -> bool {
+    let Primitive::Resize(Resize {
+        axes: [down, _], ..
+    }) = primitive
+    else {
+        return false;
+    };
+    matches!(down.alignment, Alignment::Between(..)) || down.scale.is_some_and(|scale| scale != 1.0)
 }
 
 /// Not its value at the symbols' upper bounds, since `x[m:]` is longest where `m` is least.
