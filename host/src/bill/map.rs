@@ -80,7 +80,7 @@ impl ArenaMap {
     /// The map of `model` at the lengths that `bill` is for.
     pub fn of(model: &Model, bill: &Bill) -> Result<Self> {
         let (image, mut table) = (model.image(), Vec::new());
-        let plan = super::settle(&image, &bill.dimensions, &mut table)?;
+        let plan = super::lengths::settle(&image, &bill.dimensions, &mut table)?;
         let mut map = Self::default();
         let timeline = Timeline::of(&image);
         map.add_buffers(&plan, &timeline)?;

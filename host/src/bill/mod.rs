@@ -1,6 +1,7 @@
 //! The memory bill: what a run of an image will need, worked out without running it.
 
 mod coverage;
+mod lengths;
 mod map;
 mod text;
 mod timeline;
@@ -8,7 +9,7 @@ mod worst_case;
 
 use tightfit_core::{
     Image, Plan, RunError, Workers,
-    internal::{Header, Origin, Primitive, Section, decode},
+    internal::{Header, Primitive, Section, decode},
 };
 
 pub use self::{map::ArenaMap, text::printable};
@@ -16,10 +17,7 @@ pub(crate) use self::{
     timeline::Timeline,
     worst_case::{PortBytes, worst_case_table},
 };
-use crate::{
-    Result, Session, Target, checker::check_plan, cuda::DeviceBill, error::error,
-    options::unknown_dimension,
-};
+use crate::{Result, Session, Target, checker::check_plan, cuda::DeviceBill};
 
 /// The memory that one run needs. It displays as a table for people.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,7 +68,8 @@ pub struct Bill {
 pub struct DimensionUsed {
     /// Its name in the model.
     pub name: String,
-    /// The length asked for, or else its upper bound, or else 1.
+    /// The length asked for, or else its upper bound, or else 1. If none was asked for and the
+    /// upper bounds do not suit the model, it is a shorter one that does.
     pub length: usize,
     /// Whether it was taken as 1 for want of either.
     pub is_assumed: bool,
@@ -106,41 +105,19 @@ impl Bill {
         lengths: &[(&str, usize)],
         workers: Workers,
     ) -> Result<Self> {
-        if let Some((name, _)) = lengths
-            .iter()
-            .find(|(name, _)| image.symbols().all(|symbol| symbol.name != *name))
-        {
-            return Err(unknown_dimension(
-                name,
-                &image
-                    .symbols()
-                    .map(|symbol| symbol.name)
-                    .collect::<Vec<_>>(),
-            ));
+        let mut dimensions = lengths::taken(image, lengths)?;
+        let worst_case = worst_case_table(image).filter(|_| lengths.is_empty());
+        if worst_case.is_some() {
+            lengths::shorten_to_suit(image, &mut dimensions);
         }
-        let dimensions = image.symbols().map(|symbol| {
-            let asked = lengths
-                .iter()
-                .rev()
-                .find(|(name, _)| *name == symbol.name)
-                .map(|&(_, length)| length);
-            let length = asked.or(symbol
-                .high
-                .map(|high| high.try_into().unwrap_or(usize::MAX)));
-            DimensionUsed {
-                name: symbol.name.to_owned(),
-                length: length.unwrap_or(symbol.low.max(1) as usize),
-                is_assumed: length.is_none(),
-            }
-        });
-        let dimensions: Vec<_> = dimensions.collect();
         let mut table = Vec::new();
-        let plan = settle(image, &dimensions, &mut table)?;
+        let plan = lengths::settle(image, &dimensions, &mut table)?;
         check_plan(&plan)?;
         let (lower_bound_bytes, peak) = find_peak(&plan)?;
         let steps = image.blocks().map(|block| block.steps().count()).sum();
+        let largest = (worst_case.as_ref()).map_or(plan, |table| Plan::new(*image, table));
         let ports = match lengths {
-            [] => PortBytes::at_most(&plan),
+            [] => PortBytes::at_most(&largest),
             _ => PortBytes::at(&plan),
         };
         let device = (image.target() == Target::Cuda).then(|| DeviceBill::of(&plan, &ports));
@@ -213,42 +190,6 @@ impl Bill {
             device: None,
         })
     }
-}
-
-/// The plan at these lengths. `table` receives its sizes.
-fn settle<'t>(
-    image: &Image<'t>,
-    dimensions: &[DimensionUsed],
-    table: &'t mut Vec<i64>,
-) -> Result<Plan<'t>> {
-    let lengths = image.all_symbols().map(|symbol| {
-        let used = dimensions.iter().find(|used| used.name == symbol.name);
-        let length = used.map(|used| used.length as u64);
-        let length = match symbol.origin {
-            Origin::Inputs | Origin::Data => length.unwrap_or(symbol.low),
-            Origin::Runs => 0,
-            Origin::Internal => (length.or(symbol.high).unwrap_or(0))
-                .max(symbol.low)
-                .min(symbol.high.unwrap_or(u64::MAX)),
-        };
-        i64::try_from(length).unwrap_or(i64::MAX)
-    });
-    *table = lengths.collect();
-    table.resize(image.table_len(), 0);
-    image.plan_for_symbols(table).map_err(|cause| {
-        if matches!(cause, RunError::OutOfBounds { .. }) {
-            return error!(Input, "{cause}");
-        }
-        let used: Vec<_> = dimensions
-            .iter()
-            .map(|used| format!("{}={}", used.name, used.length))
-            .collect();
-        error!(
-            Input,
-            "with {}, {cause}. Give lengths that suit it",
-            used.join(", ")
-        )
-    })
 }
 
 pub(crate) fn worst_case_ram(image: &Image<'_>) -> Option<u64> {

@@ -1,7 +1,10 @@
 //! Budgets with symbolic shapes, where one plan has to suit every length.
 
-use onnx_builder::{Attribute::Integer, Builder};
-use tightfit::{Budget, CompileOptions, ErrorKind, Model, OptLevel, Tensor, Workers};
+use onnx_builder::{
+    Attribute::{Integer, Text},
+    Builder,
+};
+use tightfit::{Budget, CompileOptions, ErrorKind, Model, OptLevel, Target, Tensor, Workers};
 
 use crate::{
     assert_close,
@@ -9,7 +12,7 @@ use crate::{
     ram, run,
 };
 
-/// The most RAM that a run may take, as the header has it. The bounds need not suit the model.
+/// The most RAM that a run may take, as the header has it. A bill needs lengths that suit the model.
 fn promised(model: &Model) -> usize {
     model.image().header().ram_bytes as usize
 }
@@ -38,6 +41,9 @@ fn try_network(seed: u64) -> usize {
     assert!(least > 0, "seed {seed}");
     let roomy = least.max(least.midpoint(most));
     let between = within(Budget::Bytes(roomy)).unwrap_or_else(|it| panic!("seed {seed}: {it}"));
+    if let Ok(bill) = smallest.bill(&[], Workers::ONE) {
+        assert_eq!(bill.ram_bytes, least, "seed {seed}");
+    }
     let refusal = within(Budget::Bytes(least - 1)).map(drop).unwrap_err();
     assert_eq!(refusal.kind(), ErrorKind::Budget, "seed {seed}");
 
@@ -74,6 +80,75 @@ fn try_network(seed: u64) -> usize {
 fn one_plan_suits_all_lengths_within_the_bounds() {
     let compared: usize = (0..100).map(try_network).sum();
     assert!(compared > 200, "only {compared} runs had bands");
+}
+
+#[test]
+fn a_crop_whose_ends_stay_put_is_not_taken_for_one_to_one() {
+    for (start, end) in [(-0.01f32, 1.05), (-0.03, 1.05), (-0.06, 1.19)] {
+        let mut model = Builder::new();
+        let x = model.input::<f32>("x", "1, h, 16, 4");
+        let (up, down) = (model.random(&[4, 32]), model.random(&[32, 2]));
+        let wide = model.node("MatMul", &[&x, &up], &[]);
+        let region = model.constant(&[8], &[0.0, start, 0.1, 0.0, 1.0, end, 0.9, 1.0]);
+        let sizes = model.node("Shape", &[&wide], &[]);
+        let mode = ("coordinate_transformation_mode", Text("tf_crop_and_resize"));
+        let cropped = model.node("Resize", &[&wide, &region, "", &sizes], &[mode]);
+        let y = model.node("MatMul", &[&cropped, &down], &[]);
+        model.output("y", &y);
+        let bounded = CompileOptions::new().dim("h", 1..=100);
+        let [whole, least] = [bounded.clone(), bounded.budget(Budget::Min)]
+            .map(|options| Model::compile_bytes(&model.encode(), &options).unwrap());
+        for shape in (1..30).map(|height| [1, height, 16, 4]) {
+            let [found, expected] = [&least, &whole].map(|model| run(model, &shape, 1));
+            assert!(found == expected, "{start}..{end}, {shape:?}");
+        }
+    }
+}
+
+#[test]
+fn there_is_a_bill_where_the_upper_bounds_do_not_suit_the_model() {
+    let mut blocks = Builder::new();
+    let x = blocks.input::<f32>("x", "1, 2, a, b");
+    let y = blocks.node("SpaceToDepth", &[&x], &[("blocksize", Integer(8))]);
+    blocks.output("y", &y);
+    let mut sum = Builder::new();
+    let (x, other) = (sum.input::<f32>("x", "a"), sum.input::<f32>("other", "b"));
+    let y = sum.node("Add", &[&x, &other], &[]);
+    sum.output("y", &y);
+    let options = CompileOptions::new().dim("a", 8..=100).dim("b", 8..=75);
+    for (network, suitable) in [(blocks, [96, 72]), (sum, [75, 75])] {
+        for target in [Target::Host, Target::Cuda] {
+            let options = options.clone().target(target);
+            let model = Model::compile_bytes(&network.encode(), &options).unwrap();
+            let bill = model.bill(&[], model.workers()).unwrap();
+            assert!(bill.dimensions.iter().map(|used| used.length).eq(suitable));
+            assert_eq!(bill.ram_bytes, promised(&model));
+            model.bill(&[("a", 100)], Workers::ONE).unwrap_err();
+        }
+    }
+}
+
+#[test]
+fn a_carried_input_has_room_for_all_that_its_output_may_leave() {
+    for depends_on_data in [false, true] {
+        let mut model = Builder::new();
+        let (x, past) = (
+            model.input::<f32>("x", "t"),
+            model.input::<f32>("past", "p"),
+        );
+        let mut next = model.node("Neg", &[&x], &[]);
+        if depends_on_data {
+            let keep = model.node("Greater", &[&x, &next], &[]);
+            next = model.node("Compress", &[&x, &keep], &[]);
+        }
+        let total = model.node("ReduceSum", &[&past], &[]);
+        model.output("next", &next);
+        model.output("total", &total);
+        let options = CompileOptions::new().dim("t", 1..=2000).dim("p", 0..=1);
+        let model = Model::compile_bytes(&model.encode(), &options.carry("next", "past")).unwrap();
+        let bill = model.bill(&[], Workers::ONE).unwrap();
+        assert_eq!(bill.input_bytes, 2 * 2000 * size_of::<f32>());
+    }
 }
 
 #[test]

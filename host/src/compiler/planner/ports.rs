@@ -21,22 +21,17 @@ impl Room {
         let ports = graph.inputs.iter().chain(&graph.outputs);
         let nodes: Vec<_> = ports.map(|port| &graph[port.value]).collect();
         let mut rooms: Vec<_> = nodes.iter().map(|node| Some(most_bytes(node))).collect();
+        for carry in &program.carried {
+            let input = carry.input as usize;
+            let output = graph.inputs.len() + carry.output as usize;
+            match carry.growing_axis {
+                Some(_) => rooms[input] = None,
+                // They change places after each run, or the output is copied from the arena.
+                None => [rooms[input], rooms[output]] = [rooms[input].max(rooms[output]); 2],
+            }
+        }
         for (port, buffer) in (graph.inputs.len()..).zip(&program.outputs) {
             rooms[port].take_if(|_| buffer.tensor().is_some());
-        }
-        for carry in &program.carried {
-            let pair = [
-                carry.input as usize,
-                graph.inputs.len() + carry.output as usize,
-            ];
-            match (carry.growing_axis, pair.map(|port| rooms[port])) {
-                (Some(_), _) => rooms[pair[0]] = None,
-                // They change places after each run.
-                (None, [Some(input), Some(output)]) => {
-                    [rooms[pair[0]], rooms[pair[1]]] = [Some(input.max(output)); 2];
-                }
-                _ => {}
-            }
         }
         let mut all = Self::default();
         for (port, (node, room)) in (0..).zip(nodes.into_iter().zip(rooms)) {
