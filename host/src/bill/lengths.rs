@@ -1,19 +1,13 @@
 //! The lengths at which a bill is made.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::collections::BTreeMap;
 
-use tightfit_core::{Image, Plan, RunError, Symbol, internal::Origin};
+use tightfit_core::{Image, Plan, RunError, internal::Origin};
 
 use super::DimensionUsed;
-use crate::{Result, error::error, options::unknown_dimension};
+use crate::{Result, checker::shorten_to_suit, error::error, options::unknown_dimension};
 
-/// How many of the upper bounds are tried as a limit on all the lengths.
-const MOST_CAPS: usize = 8;
-
-/// Those asked for, and the upper bounds of the rest.
+/// Those asked for, and for the rest the longest that are found to suit the model.
 pub(super) fn taken(image: &Image<'_>, lengths: &[(&str, usize)]) -> Result<Vec<DimensionUsed>> {
     if let Some((name, _)) = lengths
         .iter()
@@ -42,58 +36,23 @@ pub(super) fn taken(image: &Image<'_>, lengths: &[(&str, usize)]) -> Result<Vec<
             is_assumed: length.is_none(),
         }
     });
-    Ok(dimensions.collect())
-}
-
-/// Where the upper bounds do not suit the model, looks below them for long lengths that do. Models
-/// mostly want multiples of something, or one length to be no more than another.
-pub(super) fn shorten_to_suit(image: &Image<'_>, dimensions: &mut [DimensionUsed]) {
-    let suits = |dimensions: &[DimensionUsed]| settle(image, dimensions, &mut Vec::new()).is_ok();
-    if suits(dimensions) {
-        return;
-    }
-    let bounds: Vec<_> = dimensions.iter().map(|used| used.length).collect();
-    let shortened = |cap: usize, unit: usize| -> Vec<_> {
-        let length = |(&bound, symbol): (&usize, Symbol<'_>)| {
-            let least = symbol.low.try_into().unwrap_or(usize::MAX);
-            let capped = bound.min(cap).max(least);
-            match capped / unit * unit {
-                _ if symbol.depends_on_data => bound,
-                rounded if rounded >= least.max(1) => rounded,
-                _ => capped,
-            }
-        };
-        bounds.iter().zip(image.symbols()).map(length).collect()
-    };
-    let caps = BTreeSet::from_iter(&bounds)
-        .into_iter()
-        .rev()
-        .take(MOST_CAPS);
-    let units = || (1..=64).chain([128, 256, 512]);
-    let mut choices: Vec<_> = (caps.chain([&1]))
-        .flat_map(|&cap| units().map(move |unit| shortened(cap, unit)))
-        .collect();
-    choices.sort_by_cached_key(|lengths| {
-        Reverse(lengths.iter().copied().fold(0, usize::saturating_add))
+    let mut dimensions: Vec<_> = dimensions.collect();
+    let mut values = of_all_symbols(image, &dimensions);
+    shorten_to_suit(image, &mut values, |name| {
+        lengths.iter().any(|(asked, _)| *asked == name)
     });
-    choices.dedup();
-    // If none suits, the error should name the bounds.
-    for lengths in choices.iter().chain([&bounds]) {
-        for (used, &length) in dimensions.iter_mut().zip(lengths) {
-            used.length = length;
-        }
-        if suits(dimensions) {
-            return;
-        }
+    let given = image.all_symbols().zip(values);
+    let given =
+        given.filter(|(symbol, _)| symbol.origin == Origin::Inputs && symbol.high.is_some());
+    let suitable: BTreeMap<_, _> = given.map(|(symbol, value)| (symbol.name, value)).collect();
+    for used in &mut dimensions {
+        let shorter = suitable.get(&*used.name).and_then(|&it| it.try_into().ok());
+        used.length = shorter.unwrap_or(used.length);
     }
+    Ok(dimensions)
 }
 
-/// The plan at these lengths. `table` receives its sizes.
-pub(super) fn settle<'t>(
-    image: &Image<'t>,
-    dimensions: &[DimensionUsed],
-    table: &'t mut Vec<i64>,
-) -> Result<Plan<'t>> {
+fn of_all_symbols(image: &Image<'_>, dimensions: &[DimensionUsed]) -> Vec<i64> {
     let named = dimensions
         .iter()
         .rev()
@@ -110,7 +69,16 @@ pub(super) fn settle<'t>(
         };
         i64::try_from(length).unwrap_or(i64::MAX)
     });
-    *table = lengths.collect();
+    lengths.collect()
+}
+
+/// The plan at these lengths. `table` receives its sizes.
+pub(super) fn settle<'t>(
+    image: &Image<'t>,
+    dimensions: &[DimensionUsed],
+    table: &'t mut Vec<i64>,
+) -> Result<Plan<'t>> {
+    *table = of_all_symbols(image, dimensions);
     table.resize(image.table_len(), 0);
     image.plan_for_symbols(table).map_err(|cause| {
         if matches!(cause, RunError::OutOfBounds { .. }) {

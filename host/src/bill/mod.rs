@@ -68,8 +68,8 @@ pub struct Bill {
 pub struct DimensionUsed {
     /// Its name in the model.
     pub name: String,
-    /// The length asked for, or else its upper bound, or else 1. If none was asked for and the
-    /// upper bounds do not suit the model, it is a shorter one that does.
+    /// The length asked for, or else its upper bound, or else 1. Where an upper bound does not
+    /// suit the model, it is a shorter length that does.
     pub length: usize,
     /// Whether it was taken as 1 for want of either.
     pub is_assumed: bool,
@@ -105,16 +105,14 @@ impl Bill {
         lengths: &[(&str, usize)],
         workers: Workers,
     ) -> Result<Self> {
-        let mut dimensions = lengths::taken(image, lengths)?;
-        let worst_case = worst_case_table(image).filter(|_| lengths.is_empty());
-        if worst_case.is_some() {
-            lengths::shorten_to_suit(image, &mut dimensions);
-        }
+        let dimensions = lengths::taken(image, lengths)?;
         let mut table = Vec::new();
         let plan = lengths::settle(image, &dimensions, &mut table)?;
         check_plan(&plan)?;
         let (lower_bound_bytes, peak) = find_peak(&plan)?;
         let steps = image.blocks().map(|block| block.steps().count()).sum();
+        // The lengths that suit the model may be short of the bounds, and others longer.
+        let worst_case = worst_case_table(image).filter(|_| lengths.is_empty());
         let largest = (worst_case.as_ref()).map_or(plan, |table| Plan::new(*image, table));
         let ports = match lengths {
             [] => PortBytes::at_most(&largest),
@@ -127,7 +125,7 @@ impl Bill {
             peak,
             steps,
             dimensions,
-            ..Self::totals(&plan, &ports, workers)?
+            ..Self::totals(&largest, &ports, workers)?
         })
     }
 

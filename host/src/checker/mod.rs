@@ -8,6 +8,7 @@ mod paths;
 mod ranges;
 mod replay;
 mod rolling;
+mod suitable;
 mod tenants;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use tightfit_core::{
 };
 
 use self::paths::{Path, Stop};
+pub(crate) use self::suitable::shorten_to_suit;
 use crate::Result;
 
 /// How many shapes an image with symbolic dimensions is replayed at, if it accepts as many.
@@ -68,7 +70,10 @@ pub(crate) fn check_image(image: &Image<'_>) -> Result<bool> {
                 Origin::Data | Origin::Internal | Origin::Runs => symbol.low as i64,
             }
         });
-        let lengths: Vec<_> = lengths.collect();
+        let mut lengths: Vec<_> = lengths.collect();
+        if base.is_none() {
+            shorten_to_suit(image, &mut lengths, |_| false);
+        }
         let is_repeat = checked.contains(&lengths) && !image.is_dynamic();
         if is_repeat || (checked.len() >= SAMPLES && idle.is_empty()) || effort == 0 {
             continue;

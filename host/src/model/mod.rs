@@ -219,7 +219,9 @@ impl Model {
     }
 
     /// What one run on `workers` needs. A symbolic dimension that `lengths` leaves out is taken at
-    /// its upper bound, or as 1 if it has none. The plan is checked at these lengths too.
+    /// its upper bound, or the longest length found to suit the model, or as 1 if it has no bound.
+    /// The plan is checked at these lengths too. If all have bounds and `lengths` is empty, the bill
+    /// holds for every run. A bounded model's arena is laid out for that worst case at any lengths.
     ///
     /// ```no_run
     /// use tightfit::{Model, Workers};

@@ -11,10 +11,12 @@ use tightfit_core::internal::Interrupt;
 /// [made](crate::Session::canceller).
 ///
 /// That run fails with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled) once the step under way
-/// has finished, or at once if it had not begun. Like any run that fails, it changes no state. A
-/// handle that is used too late does nothing, so a watchdog cannot harm a later run. On a GPU, work
-/// that has been queued is not stopped: a run ends before its next stretch of launches, streamed
-/// layer or step on the CPU.
+/// has finished, or at once if it had not begun. Like any run that fails, it changes no state,
+/// though an input's slot in the arena must be filled again. A handle that is used too late does
+/// nothing, so a watchdog cannot harm a later run.
+///
+/// On a GPU, work that has been queued is not stopped: a run ends before its next stretch of
+/// launches, streamed layer or step on the CPU.
 ///
 /// ```
 /// use tightfit::{DType, ErrorKind, Model, Tensor};

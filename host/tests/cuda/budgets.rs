@@ -6,7 +6,7 @@ use onnx_builder::{Attribute::Integer, Builder};
 use tightfit::{Budget, ErrorKind, Model, Tensor, internal::Banding};
 
 use crate::{
-    elastic::{Elastic, answer},
+    elastic::{Elastic, answer, results},
     networks::{convolutions, perceptron, transformer, unet},
     support::{
         Gpu, MIB, assert_close, assert_fails, compile, cuda, device_bill, on_cpu, random, run_both,
@@ -280,7 +280,8 @@ fn try_elastic(seed: u64) -> usize {
         let [x, prompt] = network.inputs(&lengths);
         let inputs = [("x", &x), ("prompt", &prompt)];
         let expected = answer(&mut oracle, &inputs)?;
-        assert_close(&session.run(&inputs).unwrap().copy("y").unwrap(), &expected);
+        let found = results(&mut session, &inputs).unwrap();
+        (found.iter().zip(&expected)).for_each(|(found, expected)| assert_close(found, expected));
         Some(())
     });
     runs.count()

@@ -262,6 +262,40 @@ fn regions_hold_their_sizes_and_the_same_results() {
 }
 
 #[test]
+fn a_step_that_reads_an_output_waits_for_the_rows_that_it_needs() {
+    for reader in ["window", "whole", "shifted"] {
+        let mut model = Builder::new();
+        let x = model.input::<f32>("x", "1, 64, 8");
+        let [up, down, again] = [[8, 256], [256, 8], [256, 8]].map(|shape| model.random(&shape));
+        let wide = model.node("MatMul", &[&x, &up], &[]);
+        let [side, other] = [down, again].map(|it| model.node("MatMul", &[&wide, &it], &[]));
+        let across = model.node("Transpose", &[&side], &[("perm", Integers(&[0, 2, 1]))]);
+        let y = match reader {
+            "window" => {
+                let weights = model.random(&[8, 8, 5]);
+                let y = model.node("Conv", &[&across, &weights], &[("pads", Integers(&[2, 2]))]);
+                let y = model.node("Transpose", &[&y], &[("perm", Integers(&[0, 2, 1]))]);
+                model.node("Mul", &[&y, &other], &[])
+            }
+            "whole" => model.node("MatMul", &[&other, &across], &[]),
+            _ => {
+                let [start, end, axes] = [63, 64, 1].map(|it| model.integers(&[it]));
+                let last = model.node("Slice", &[&side, &start, &end, &axes], &[]);
+                model.node("Mul", &[&other, &last], &[])
+            }
+        };
+        model.output("side", &side);
+        model.output("y", &y);
+        let options = CompileOptions::new().workers(Workers::ONE);
+        let [whole, least] = [options.clone(), options.budget(Budget::Min)]
+            .map(|options| Model::compile_bytes(&model.encode(), &options).unwrap());
+        assert!(ram(&least) < ram(&whole), "{reader}");
+        let [found, expected] = [&least, &whole].map(|model| run(model, &[1, 64, 8], 1));
+        assert_close(&found, &expected, reader);
+    }
+}
+
+#[test]
 fn the_branch_that_shrinks_most_runs_first() {
     // In the file's order the small branch waits, whole, while the wide one is worked through.
     let mut model = Builder::new();

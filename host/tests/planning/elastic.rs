@@ -6,7 +6,7 @@ use onnx_builder::{
     Attribute::{Integer, Integers, Text},
     Builder, noise,
 };
-use tightfit::{CompileOptions, Session, Tensor};
+use tightfit::{CompileOptions, Result, Session, Tensor};
 
 const SYMBOLS: [&str; 3] = ["h", "w", "m"];
 const NARROW: usize = 4;
@@ -28,7 +28,7 @@ impl Elastic {
         let shared = random.usize(4..20);
         let bounds = [(); 3].map(|()| {
             let high = [shared, shared, random.usize(4..20)][random.usize(..3)];
-            [0, 1, 1, 3][random.usize(..4)]..=high
+            [0, 1, 1, 3, high, high][random.usize(..6)]..=high
         });
         let choices = [
             ["1", "h", "w"],
@@ -49,8 +49,11 @@ impl Elastic {
             channels: NARROW,
         };
         let mut x = network.project(&x, WIDE);
-        for _ in 0..network.random.usize(1..6) {
-            x = network.layer(&x);
+        for layer in 0..network.random.usize(1..6) {
+            x = match network.random.usize(..6) {
+                0 => network.by_way_of_output(&x, &format!("side{layer}")),
+                _ => network.layer(&x),
+            };
         }
         let y = network.project(&x, NARROW);
         network.model.output("y", &y);
@@ -128,6 +131,17 @@ impl Elastic {
                 (self.model).node("Resize", &[x, "", &scales], &[("mode", mode)])
             }
         }
+    }
+
+    /// A narrow output that the next layer reads, between wide values that bands would shrink.
+    fn by_way_of_output(&mut self, x: &str, name: &str) -> String {
+        let side = self.project(x, NARROW);
+        self.model.output(name, &side);
+        let read = match self.random.bool() {
+            true => self.window(&side),
+            false => self.layer(&side),
+        };
+        self.project(&read, WIDE)
     }
 
     fn project(&mut self, x: &str, channels: usize) -> String {
@@ -232,9 +246,25 @@ impl Elastic {
     }
 }
 
+/// Every output of a run.
+pub fn results(
+    session: &mut Session,
+    inputs: &[(&str, &Tensor<'_>)],
+) -> Result<Vec<Tensor<'static>>> {
+    let outputs = session.run(inputs)?;
+    outputs
+        .iter()
+        .map(|(_, tensor)| tensor.try_clone())
+        .collect()
+}
+
 /// `None` if the lengths do not suit the model, or make it take the greatest of nothing.
-pub fn answer(oracle: &mut Session, inputs: &[(&str, &Tensor<'_>)]) -> Option<Tensor<'static>> {
-    let y = oracle.run(inputs).ok()?.copy("y").unwrap();
-    let is_finite = y.as_slice::<f32>().unwrap().iter().all(|it| it.is_finite());
-    is_finite.then_some(y)
+pub fn answer(
+    oracle: &mut Session,
+    inputs: &[(&str, &Tensor<'_>)],
+) -> Option<Vec<Tensor<'static>>> {
+    let is_finite = |y: &Tensor<'_>| y.as_slice::<f32>().unwrap().iter().all(|it| it.is_finite());
+    results(oracle, inputs)
+        .ok()
+        .filter(|all| all.iter().all(is_finite))
 }

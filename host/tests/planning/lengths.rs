@@ -1,14 +1,14 @@
 //! Budgets with symbolic shapes, where one plan has to suit every length.
 
 use onnx_builder::{
-    Attribute::{Integer, Text},
+    Attribute::{Integer, Integers, Text},
     Builder,
 };
 use tightfit::{Budget, CompileOptions, ErrorKind, Model, OptLevel, Target, Tensor, Workers};
 
 use crate::{
     assert_close,
-    elastic::{Elastic, answer},
+    elastic::{Elastic, answer, results},
     ram, run,
 };
 
@@ -62,16 +62,20 @@ fn try_network(seed: u64) -> usize {
             continue;
         };
         for (session, budget) in &mut sessions {
-            let found = session.run(&inputs).and_then(|outputs| outputs.copy("y"));
+            let found = results(session, &inputs);
             let found = found.unwrap_or_else(|cause| panic!("{context}: {cause}"));
-            assert_eq!(found.shape(), expected.shape(), "{context}");
-            assert_close(found.bytes(), expected.bytes(), &context);
+            for (found, expected) in found.iter().zip(&expected) {
+                assert_eq!(found.shape(), expected.shape(), "{context}");
+                assert_close(found.bytes(), expected.bytes(), &context);
+            }
             // Making a bill replays the plan at those lengths.
-            let bill = session.model().bill(&lengths, Workers::ONE);
+            let (model, mut free) = (session.model(), lengths.to_vec());
+            free.retain(|(name, _)| model.image().symbols().any(|it| it.name == *name));
+            let bill = model.bill(&free, Workers::ONE);
             let bill = bill.unwrap_or_else(|cause| panic!("{context}: {cause}"));
             assert!(bill.ram_bytes <= *budget, "{context}");
         }
-        compared += usize::from(!expected.bytes().is_empty() && least < most * 3 / 4);
+        compared += usize::from(!expected[0].bytes().is_empty() && least < most * 3 / 4);
     }
     compared
 }
@@ -116,7 +120,15 @@ fn there_is_a_bill_where_the_upper_bounds_do_not_suit_the_model() {
     let y = sum.node("Add", &[&x, &other], &[]);
     sum.output("y", &y);
     let options = CompileOptions::new().dim("a", 8..=100).dim("b", 8..=75);
-    for (network, suitable) in [(blocks, [96, 72]), (sum, [75, 75])] {
+    let mut frames = Builder::new();
+    let x = frames.input::<f32>("x", "a, b");
+    let [one, end, shape] = [&[1][..], &[i64::MAX], &[37, -1]].map(|it| frames.integers(it));
+    let rest = frames.node("Slice", &[&x, &one, &end], &[]);
+    let axes = frames.integers(&[1]);
+    let level = frames.node("ReduceSum", &[&rest, &axes], &[]);
+    let y = frames.node("Reshape", &[&level, &shape], &[]);
+    frames.output("y", &y);
+    for (network, suitable) in [(blocks, [96, 72]), (sum, [75, 75]), (frames, [75, 75])] {
         for target in [Target::Host, Target::Cuda] {
             let options = options.clone().target(target);
             let model = Model::compile_bytes(&network.encode(), &options).unwrap();
@@ -149,6 +161,63 @@ fn a_carried_input_has_room_for_all_that_its_output_may_leave() {
         let bill = model.bill(&[], Workers::ONE).unwrap();
         assert_eq!(bill.input_bytes, 2 * 2000 * size_of::<f32>());
     }
+}
+
+#[test]
+fn attention_waits_for_the_whole_of_a_cache_that_grows_in_place() {
+    let mut model = Builder::new();
+    let (x, past) = (
+        model.input::<f32>("x", "1, t, 64"),
+        model.input::<f32>("past", "1, p, 64"),
+    );
+    let [queries, new] = [(); 2].map(|()| {
+        let weights = model.random(&[64, 64]);
+        model.node("MatMul", &[&x, &weights], &[])
+    });
+    let keys = model.node("Concat", &[&past, &new], &[("axis", Integer(1))]);
+    let across = model.node("Transpose", &[&keys], &[("perm", Integers(&[0, 2, 1]))]);
+    let scores = model.node("MatMul", &[&queries, &across], &[]);
+    let shares = model.node("Softmax", &[&scores], &[]);
+    let mixed = model.node("MatMul", &[&shares, &keys], &[]);
+    let weights = model.random(&[64, 64]);
+    let y = model.node("MatMul", &[&mixed, &weights], &[]);
+    model.output("y", &y);
+    model.output("present", &keys);
+    let options = CompileOptions::new()
+        .dim("t", 1..=256)
+        .dim("p", 0..=64)
+        .carry("present", "past");
+    let [whole, least] = [options.clone(), options.budget(Budget::Min)]
+        .map(|options| Model::compile_bytes(&model.encode(), &options).unwrap());
+    for shape in [[1, 1, 64], [1, 38, 64], [1, 256, 64]] {
+        assert_close(
+            &run(&least, &shape, 1),
+            &run(&whole, &shape, 1),
+            &format!("{shape:?}"),
+        );
+    }
+}
+
+#[test]
+fn the_bill_is_the_worst_case_even_if_only_short_lengths_are_found_to_suit() {
+    let mut model = Builder::new();
+    let (x, z) = (model.input::<f32>("x", "t"), model.input::<f32>("z", "n"));
+    let shape = model.integers(&[-1, 1009]);
+    let frames = model.node("Reshape", &[&x, &shape], &[]);
+    let (zero, axes) = (model.constant(&[], &[0f32]), model.integers(&[1]));
+    let level = model.node("ReduceSum", &[&frames, &axes], &[]);
+    let keep = model.node("Greater", &[&z, &zero], &[]);
+    let kept = model.node("Compress", &[&z, &keep], &[]);
+    let pairs = model.node("Mul", &[&level, &kept], &[]);
+    let shares = model.node("Softmax", &[&pairs], &[]);
+    let y = model.node("ReduceMax", &[&shares], &[]);
+    model.output("y", &y);
+    let options = CompileOptions::new()
+        .dim("t", 1009..=4_036_900)
+        .dim("n", 1..=100_000);
+    let model = Model::compile_bytes(&model.encode(), &options).unwrap();
+    let middling = model.bill(&[("t", 2_018_000)], model.workers()).unwrap();
+    assert!(ram(&model) == promised(&model) && ram(&model) > middling.ram_bytes);
 }
 
 #[test]

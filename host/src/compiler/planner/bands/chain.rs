@@ -10,6 +10,7 @@ use super::{
     Overlap,
     survey::{Access, Layer, Rows, Survey},
 };
+use crate::compiler::program::Buffer;
 
 const ROW: i64 = Band::ROW as i64;
 
@@ -150,7 +151,7 @@ impl<'s> Chain<'s> {
         let readers: Vec<_> = layer
             .write
             .iter()
-            .flat_map(|write| self.readers(write.tensor))
+            .flat_map(|write| self.readers_of(write.buffer))
             .collect();
         let rows = layer.write.as_ref().and_then(|write| write.rows);
         if readers
@@ -190,11 +191,15 @@ impl<'s> Chain<'s> {
     }
 
     fn readers(&self, id: TensorId) -> impl Iterator<Item = (&Paced<'s>, &'s Access)> + Clone {
+        self.readers_of(Buffer::Tensor(id))
+    }
+
+    fn readers_of(&self, buffer: Buffer) -> impl Iterator<Item = (&Paced<'s>, &'s Access)> + Clone {
         let all = self
             .paced
             .iter()
             .flat_map(|step| step.layer.reads.iter().map(move |read| (step, read)));
-        all.filter(move |(_, read)| read.tensor == id)
+        all.filter(move |(_, read)| read.buffer == buffer)
     }
 
     fn writers(&self, id: TensorId) -> impl Iterator<Item = (&Paced<'s>, &'s Access)> + Clone {
@@ -202,7 +207,7 @@ impl<'s> Chain<'s> {
             .paced
             .iter()
             .filter_map(|step| Some((step, step.layer.write.as_ref()?)));
-        all.filter(move |(_, write)| write.tensor == id)
+        all.filter(move |(_, write)| write.buffer == Buffer::Tensor(id))
     }
 
     /// Each band written to `written`, with the first row of `read` that is then still to be read.

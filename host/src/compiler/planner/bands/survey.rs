@@ -10,7 +10,7 @@ use super::cost::{Cost, Prices};
 use crate::compiler::{
     dim::Dim,
     planner::{in_place::can_overwrite, reserved},
-    program::{Block, Operand, Program, Step, Tensor},
+    program::{Block, Buffer, Operand, Program, Step, Tensor},
 };
 
 /// Bands count in 256ths of a row, in 32 bits.
@@ -26,9 +26,9 @@ pub(super) struct Rows {
     form: usize,
 }
 
-/// One operand of a step that lies in the arena.
+/// One operand of a step that lies in the arena or in an output, which a later step may read too.
 pub(super) struct Access {
-    pub tensor: TensorId,
+    pub buffer: Buffer,
     /// Among the step's operands.
     pub position: usize,
     /// `None` if the view cuts across the tensor's rows.
@@ -140,9 +140,9 @@ impl<'a> Survey<'a> {
                 }
             }
             let light = layer.iter().filter(|layer| layer.cost.is_light);
-            for access in light.flat_map(|layer| layer.reads.iter().chain(&layer.write)) {
-                let id = access.tensor.index();
-                survey.savings[id] = prices.of_spilling(survey.bytes[id]);
+            let accesses = light.flat_map(|layer| layer.reads.iter().chain(&layer.write));
+            for id in accesses.filter_map(|access| access.buffer.tensor()) {
+                survey.savings[id.index()] = prices.of_spilling(survey.bytes[id.index()]);
             }
             survey.layers.push(layer);
         }
@@ -220,10 +220,11 @@ impl<'a> Survey<'a> {
             cost,
         };
         for (position, operand) in step.operands().enumerate() {
-            let Some(tensor) = operand.tensor() else {
-                continue;
+            let bytes = match operand.buffer {
+                Buffer::Tensor(id) => Some(&self.program.tensors[id.index()].bytes),
+                Buffer::Output(_) => None,
+                Buffer::Input(_) | Buffer::Weight(_) => continue,
             };
-            let bytes = &self.program.tensors[tensor.index()].bytes;
             // A schedule for one height suits the others only where rows go one to one.
             let suits_all_heights = |own: &Dim| {
                 let height = &banded.layout.axes[ROW_AXIS].length;
@@ -240,13 +241,15 @@ impl<'a> Survey<'a> {
             let rows = rows_of(operand, bytes, &mut self.forms)
                 .filter(|_| suits_all_heights(&operand.layout.axes[ROW_AXIS].length));
             let access = Access {
-                tensor,
+                buffer: operand.buffer,
                 position,
                 rows,
                 can_roll: rows.is_some() && can_roll(rules, &layer.views, position),
             };
             if position == last {
-                self.rows[tensor.index()] = rows;
+                if let Some(id) = operand.tensor() {
+                    self.rows[id.index()] = rows;
+                }
                 layer.write = Some(access);
             } else {
                 layer.reads.push(access);
@@ -290,9 +293,10 @@ fn view(operand: &Operand) -> Option<View> {
     view.extent().map(|_| view)
 }
 
+/// An output needs no size, since it neither rolls nor lies over anything.
 fn rows_of(
     operand: &Operand,
-    tensor_bytes: &Dim,
+    tensor_bytes: Option<&Dim>,
     forms: &mut HashMap<[Dim; 3], usize>,
 ) -> Option<Rows> {
     let [images, rows, inner @ ..] = &operand.layout.axes[..] else {
@@ -305,7 +309,7 @@ fn rows_of(
         .sum();
     let is_regular = !inner.is_empty()
         && (images.length.is(1) || images.stride == image)
-        && &image * &images.length * size as i64 == *tensor_bytes
+        && tensor_bytes.is_none_or(|bytes| &image * &images.length * size as i64 == *bytes)
         && (reach + &operand.layout.offset + 1).is_at_most(&rows.stride);
     is_regular.then_some(())?;
     let row_bytes = &rows.stride * size as i64;
