@@ -48,6 +48,12 @@ def streaming(net: Net) -> Tensor:
     return unary("LOGISTIC")(net, dense(net, reshape(net, x, 1, 12), 6))
 
 
+def lone_state(net: Net) -> Tensor:
+    """Its one update is a step like any other, which a tight budget would like to run in bands."""
+    wide = conv(net, net.input(1, 12, 4, 2), 16, (3, 3), activation=RELU)
+    return conv(net, state.delay(net, wide), 2, (5, 3))
+
+
 def classifier(net: Net, x: Tensor) -> Tensor:
     x = depthwise(net, conv(net, x, 6, (3, 3), (2, 2), RELU6), (3, 3), activation=RELU)
     x = pool(net, "MAX_POOL_2D", x, (2, 2), (2, 2))
@@ -80,6 +86,7 @@ FIXTURES = {
     "dense": Recipe(partial(single, three_dense)),
     "lstm": Recipe(partial(single, lstm)),
     "streaming": Recipe(partial(single, streaming)),
+    "lone_state": Recipe(partial(single, lone_state), True, 1),
     "float_edges": Recipe(partial(single, partial(with_edges, np.float32))),
     "uint8_edges": Recipe(partial(single, partial(with_edges, np.uint8))),
     "float": Recipe(partial(single, plain_classifier), False),

@@ -1,6 +1,10 @@
 //! What banding needs to know about each step and tensor, at the largest shapes.
 
-use std::{collections::HashMap, ops::Range, rc::Rc};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+    rc::Rc,
+};
 
 use tightfit_core::internal::{
     Alignment, Primitive, ROW_AXIS, Resize, Ring, Rules, TensorId, View, height,
@@ -116,10 +120,8 @@ impl<'a> Survey<'a> {
             survey.is_input[id.index()] = true;
         }
         // The two tensors of a state are one place.
-        program
-            .states
-            .iter()
-            .for_each(|state| survey.bytes[state.next.index()] = 0);
+        let updates: HashSet<_> = program.states.iter().map(|state| state.next).collect();
+        updates.iter().for_each(|id| survey.bytes[id.index()] = 0);
         let mut alive = 0;
         for (time, block) in program.blocks.iter().enumerate() {
             alive += survey.sum(&survey.born[time]);
@@ -135,7 +137,11 @@ impl<'a> Survey<'a> {
                 let views: Vec<_> = step.operands().map(view).collect::<Option<_>>()?;
                 let cost = prices.of(&step.primitive, &views);
                 survey.total_cost += cost.whole;
-                if matches!(block, Block::Loop { trips: 1, steps } if steps.len() == 1) {
+                // A state is overwritten only once nothing can read it or fail.
+                let is_update = step.output.tensor().is_some_and(|id| updates.contains(&id));
+                if !is_update
+                    && matches!(block, Block::Loop { trips: 1, steps } if steps.len() == 1)
+                {
                     layer = survey.layer(step, views, cost);
                 }
             }
