@@ -1,5 +1,6 @@
 //! Plans and images, tested through compiled models.
 
+mod any_loop;
 mod bands;
 mod bills;
 mod budgets;
