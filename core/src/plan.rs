@@ -91,6 +91,7 @@ impl<'a> Image<'a> {
                 Origin::Data | Origin::Internal => symbol.low as i64,
             };
         }
+        let mut has_computed_axis = false;
         for (index, port) in self.inputs().enumerate() {
             let name = port.name();
             let tensor = inputs.get(index).ok_or(RunError::Unbound { name })?;
@@ -101,13 +102,25 @@ impl<'a> Image<'a> {
                 match size.as_value().and_then(|symbol| symbols.get_mut(symbol)) {
                     Some(value) if *value < 0 => *value = length,
                     Some(value) => check_length(name, axis, found, *value as usize)?,
-                    None => size.as_literal().map_or(Ok(()), |expected| {
-                        check_length(name, axis, found, expected as usize)
-                    })?,
+                    None => match size.as_literal() {
+                        Some(expected) => check_length(name, axis, found, expected as usize)?,
+                        None => has_computed_axis = true,
+                    },
                 }
             }
         }
-        self.plan_for_symbols(table)
+        let plan = self.plan_for_symbols(table)?;
+        // A fixed length of 2^31 or more is one, since only an expression can hold it.
+        if has_computed_axis {
+            for (port, tensor) in self.inputs().zip(inputs) {
+                let expected = plan.shape(&port)?;
+                for (axis, (&found, &expected)) in tensor.shape().iter().zip(&*expected).enumerate()
+                {
+                    check_length(port.name(), axis, found, expected)?;
+                }
+            }
+        }
+        Ok(plan)
     }
 
     /// Settles every size for the symbol values at the start of `table`.

@@ -108,6 +108,18 @@ fn a_slot_can_be_filled_after_a_run_was_refused() {
 }
 
 #[test]
+#[cfg(target_pointer_width = "64")]
+fn a_fixed_length_is_checked_however_long() {
+    for (length, has_slots) in [(i32::MAX as u64, false), (1 << 31, false), (1 << 31, true)] {
+        let options = workers(1).io_in_arena(has_slots);
+        let model = compile(&negation(&length.to_string()), &options);
+        let mut session = model.session().build().unwrap();
+        let outcome = session.run(&[("x", &random_tensor(1, &[3]))]).map(drop);
+        assert_fails(outcome, ErrorKind::Input, "input `x` is float32 [3]");
+    }
+}
+
+#[test]
 fn inputs_must_agree_on_a_shared_dimension() {
     let mut model = Builder::new();
     let (a, b) = (model.input::<f32>("a", "n"), model.input::<f32>("b", "n"));
