@@ -112,7 +112,7 @@ impl Bill {
         let (lower_bound_bytes, peak) = find_peak(&plan)?;
         let steps = image.blocks().map(|block| block.steps().count()).sum();
         // The lengths that suit the model may be short of the bounds, and others longer.
-        let worst_case = worst_case_table(image).filter(|_| lengths.is_empty());
+        let worst_case = (lengths.is_empty().then(|| worst_case_table(image))).flatten();
         let largest = (worst_case.as_ref()).map_or(plan, |table| Plan::new(*image, table));
         let ports = match lengths {
             [] => PortBytes::at_most(&largest),

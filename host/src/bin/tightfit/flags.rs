@@ -220,14 +220,13 @@ impl ModelFlags {
             )));
         }
         let has_slots = model.image().has_fixed_slots();
-        let needed = self.budget.and_then(|_| self.sure_bytes(&model));
+        let needed = match self.budget {
+            Some(Budget::Bytes(_)) => self.sure_bytes(&model),
+            _ => None,
+        };
         let refused = [
             ("--weight-window", self.weight_window.is_some()),
-            (
-                "--budget",
-                self.budget
-                    .is_some_and(|budget| budget == Budget::Min || needed.is_none()),
-            ),
+            ("--budget", self.budget.is_some() && needed.is_none()),
             ("--regions", !self.regions.is_empty()),
             ("--dim", !self.dims.is_empty()),
             ("--carry", !self.carried.is_empty()),

@@ -8,7 +8,7 @@ use crate::compiler::{
     program::Program,
 };
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Room {
     pub bytes: u64,
     /// For the ports whose room is not their size at the upper bounds.
