@@ -6,7 +6,7 @@ use onnx_builder::{Attribute::Integer, Builder};
 use tightfit::{Budget, ErrorKind, Model, Tensor, internal::Banding};
 
 use crate::{
-    elastic::{Elastic, answer, results},
+    elastic::{Elastic, answer, compile_if_suitable, results},
     networks::{convolutions, perceptron, transformer, unet},
     support::{
         Gpu, MIB, assert_close, assert_fails, compile, cuda, device_bill, on_cpu, random, run_both,
@@ -178,18 +178,23 @@ fn a_carried_value_can_be_replaced_within_the_least_budget() {
     assert_close(&session.run(&[]).unwrap().copy("next").unwrap(), &x);
 }
 
-#[test]
-fn an_output_may_be_largest_below_the_upper_bounds() {
-    let mut network = Builder::new();
+/// Adds the inputs `x` and `prompt`, and gives `x[m:end]`, where `m` is the prompt's length.
+fn after_prompt(network: &mut Builder, shape: &str, end: i64) -> String {
     let (x, prompt) = (
-        network.input::<f32>("x", "n, 4096"),
+        network.input::<f32>("x", shape),
         network.input::<f32>("prompt", "m"),
     );
     let (start, end) = (
         network.node("Shape", &[&prompt], &[]),
-        network.integers(&[i64::MAX]),
+        network.integers(&[end]),
     );
-    let rest = network.node("Slice", &[&x, &start, &end], &[]);
+    network.node("Slice", &[&x, &start, &end], &[])
+}
+
+#[test]
+fn an_output_may_be_largest_below_the_upper_bounds() {
+    let mut network = Builder::new();
+    let rest = after_prompt(&mut network, "n, 4096", i64::MAX);
     let y = network.node("Neg", &[&rest], &[]);
     network.output("y", &y);
     let (gpu, bounded) = (Gpu::new(), cuda().dim("n", 1..=200).dim("m", 1..=199));
@@ -230,15 +235,7 @@ fn an_output_may_have_no_size_at_the_upper_bounds() {
 fn growing(is_negated: bool) -> Builder {
     let mut network = Builder::new();
     let past = network.input::<f32>("past", "held, 8192");
-    let (x, prompt) = (
-        network.input::<f32>("x", "16, 8192"),
-        network.input::<f32>("prompt", "m"),
-    );
-    let (start, end) = (
-        network.node("Shape", &[&prompt], &[]),
-        network.integers(&[16]),
-    );
-    let rest = network.node("Slice", &[&x, &start, &end], &[]);
+    let rest = after_prompt(&mut network, "16, 8192", 16);
     let mut present = network.node("Concat", &[&past, &rest], &[("axis", Integer(0))]);
     if is_negated {
         present = network.node("Neg", &[&present], &[]);
@@ -270,7 +267,7 @@ fn a_carried_value_has_room_from_the_start_for_every_length() {
 fn try_elastic(seed: u64) -> usize {
     let (gpu, mut network) = (Gpu::seeded(seed), Elastic::new(seed));
     let (source, bounded) = (network.model.encode(), network.bounded(cuda()));
-    if Model::compile_bytes(&source, &bounded).is_err() {
+    if compile_if_suitable(&source, &bounded, &format!("seed {seed}")).is_none() {
         return 0;
     }
     let model = compile(&network.model, &bounded.budget(Budget::Min));

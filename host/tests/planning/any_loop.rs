@@ -8,7 +8,7 @@ use tightfit::{
 
 use crate::{
     assert_close,
-    elastic::{Elastic, results},
+    elastic::{Elastic, compile_if_suitable, results},
 };
 
 const MOST_STEPS: usize = 5;
@@ -30,7 +30,7 @@ fn try_loops(
     runs: &[Vec<Tensor<'_>>],
     name: &str,
 ) -> usize {
-    let Ok(whole) = Model::compile_bytes(source, options) else {
+    let Some(whole) = compile_if_suitable(source, options, name) else {
         return 0;
     };
     let (image, expected) = (whole.image(), outcomes(&whole, runs));

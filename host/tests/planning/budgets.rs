@@ -8,7 +8,7 @@ use tightfit::{Budget, CompileOptions, ErrorKind, Model, OptLevel, Target, Tenso
 use tightfit_core::{Executor, Firmware, LazyTensor, Workspace};
 use tightfit_kernels::{Cpu, Mcu};
 
-use crate::{assert_close, ram, run};
+use crate::{assert_close, ram, run, whole_and_least};
 
 /// Any float made of these bytes is NaN, and would spread to the output if it were read.
 const POISON: u8 = 0xff;
@@ -287,8 +287,7 @@ fn a_step_that_reads_an_output_waits_for_the_rows_that_it_needs() {
         model.output("side", &side);
         model.output("y", &y);
         let options = CompileOptions::new().workers(Workers::ONE);
-        let [whole, least] = [options.clone(), options.budget(Budget::Min)]
-            .map(|options| Model::compile_bytes(&model.encode(), &options).unwrap());
+        let [whole, least] = whole_and_least(&model, options);
         assert!(ram(&least) < ram(&whole), "{reader}");
         let [found, expected] = [&least, &whole].map(|model| run(model, &[1, 64, 8], 1));
         assert_close(&found, &expected, reader);

@@ -6,7 +6,7 @@ use onnx_builder::{
     Attribute::{Integer, Integers, Text},
     Builder, noise,
 };
-use tightfit::{CompileOptions, Result, Session, Tensor};
+use tightfit::{CompileOptions, Model, Result, Session, Tensor};
 
 const SYMBOLS: [&str; 3] = ["h", "w", "m"];
 const NARROW: usize = 4;
@@ -244,6 +244,17 @@ impl Elastic {
         let numbers: Vec<_> = numbers.iter().map(String::as_str).collect();
         self.model.node("Concat", &numbers, &[("axis", Integer(0))])
     }
+}
+
+/// `None` if no lengths suit the model. Any other refusal fails the test.
+pub fn compile_if_suitable(source: &[u8], options: &CompileOptions, name: &str) -> Option<Model> {
+    let compiled = Model::compile_bytes(source, options).inspect_err(|cause| {
+        assert!(
+            cause.to_string().contains("it requires that"),
+            "{name}: {cause}"
+        );
+    });
+    compiled.ok()
 }
 
 /// Every output of a run.

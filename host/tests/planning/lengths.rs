@@ -8,8 +8,8 @@ use tightfit::{Budget, CompileOptions, ErrorKind, Model, OptLevel, Target, Tenso
 
 use crate::{
     assert_close,
-    elastic::{Elastic, answer, results},
-    ram, run,
+    elastic::{Elastic, answer, compile_if_suitable, results},
+    ram, run, whole_and_least,
 };
 
 /// The most RAM that a run may take, as the header has it. A bill needs lengths that suit the model.
@@ -25,17 +25,13 @@ fn try_network(seed: u64) -> usize {
         network.model.encode(),
         CompileOptions::new().workers(Workers::ONE),
     );
-    let compile = |options: CompileOptions| Model::compile_bytes(&source, &options);
     let bounded = network.bounded(base.clone());
-    let [plain, whole] = match [base.opt_level(OptLevel::None), bounded.clone()].map(compile) {
-        [Ok(plain), Ok(whole)] => [plain, whole],
-        [Err(cause), _] | [_, Err(cause)] => {
-            let suits_no_lengths = cause.to_string().contains("it requires that");
-            assert!(suits_no_lengths, "seed {seed}: {cause}");
-            return 0;
-        }
+    let [Some(plain), Some(whole)] = [base.opt_level(OptLevel::None), bounded.clone()]
+        .map(|options| compile_if_suitable(&source, &options, &format!("seed {seed}")))
+    else {
+        return 0;
     };
-    let within = |budget| compile(bounded.clone().budget(budget));
+    let within = |budget| Model::compile_bytes(&source, &bounded.clone().budget(budget));
     let smallest = within(Budget::Min).unwrap_or_else(|cause| panic!("seed {seed}: {cause}"));
     let (least, most) = (promised(&smallest), promised(&whole));
     assert!(least > 0, "seed {seed}");
@@ -100,8 +96,7 @@ fn a_crop_whose_ends_stay_put_is_not_taken_for_one_to_one() {
         let y = model.node("MatMul", &[&cropped, &down], &[]);
         model.output("y", &y);
         let bounded = CompileOptions::new().dim("h", 1..=100);
-        let [whole, least] = [bounded.clone(), bounded.budget(Budget::Min)]
-            .map(|options| Model::compile_bytes(&model.encode(), &options).unwrap());
+        let [whole, least] = whole_and_least(&model, bounded);
         for shape in (1..30).map(|height| [1, height, 16, 4]) {
             let [found, expected] = [&least, &whole].map(|model| run(model, &shape, 1));
             assert!(found == expected, "{start}..{end}, {shape:?}");
@@ -187,8 +182,7 @@ fn attention_waits_for_the_whole_of_a_cache_that_grows_in_place() {
         .dim("t", 1..=256)
         .dim("p", 0..=64)
         .carry("present", "past");
-    let [whole, least] = [options.clone(), options.budget(Budget::Min)]
-        .map(|options| Model::compile_bytes(&model.encode(), &options).unwrap());
+    let [whole, least] = whole_and_least(&model, options);
     for shape in [[1, 1, 64], [1, 38, 64], [1, 256, 64]] {
         assert_close(
             &run(&least, &shape, 1),

@@ -8,7 +8,8 @@ mod damage;
 mod elastic;
 mod lengths;
 
-use tightfit::{Model, Tensor, Workers};
+use onnx_builder::Builder;
+use tightfit::{Budget, CompileOptions, Model, Tensor, Workers};
 
 /// The bytes of output `y`, for seeded noise as input `x`.
 fn run(model: &Model, shape: &[usize], workers: usize) -> Vec<u8> {
@@ -42,4 +43,10 @@ fn assert_close(found: &[u8], expected: &[u8], context: &str) {
 
 fn ram(model: &Model) -> usize {
     model.bill(&[], model.workers()).unwrap().ram_bytes
+}
+
+/// Without a budget, and in the smallest.
+fn whole_and_least(model: &Builder, options: CompileOptions) -> [Model; 2] {
+    [options.clone(), options.budget(Budget::Min)]
+        .map(|options| Model::compile_bytes(&model.encode(), &options).unwrap())
 }
